@@ -1,0 +1,107 @@
+// Package parse reads the lines of a web server's access log.
+//
+// Text is kept as the server wrote it: escapes decide where a field ends, but
+// are not undone, except JSON's own.
+package parse
+
+import (
+	"bytes"
+	"time"
+)
+
+// Entry is what one line says about one request. Its slices point into the
+// line or the Parser, and are valid until the next call of Parse.
+type Entry struct {
+	Time    int64  // Unix seconds
+	Client  []byte // the first address of a forwarded list; "-" if unknown
+	Method  []byte // "-" if the request is not HTTP
+	Path    []byte // without the query; the raw request if that is not HTTP
+	Status  []byte // three digits
+	Bytes   uint64
+	Latency time.Duration // NoLatency if the line has no request time
+}
+
+// NoLatency is the Latency of a line without a request time.
+const NoLatency time.Duration = -1
+
+// Reason says why a line was rejected. The set of reasons is fixed and holds
+// no text from the line, so it is safe to count by them.
+type Reason string
+
+func (r Reason) Error() string { return string(r) }
+
+// The errors of [Parser.Parse].
+const (
+	ErrEmpty     Reason = "empty line"
+	ErrMultiline Reason = "several lines in one message"
+	ErrShape     Reason = "does not match the log format"
+	ErrJSON      Reason = "invalid JSON"
+	ErrTime      Reason = "missing or invalid time"
+	ErrRequest   Reason = "unterminated request"
+	ErrStatus    Reason = "missing or invalid status"
+	ErrSize      Reason = "invalid size"
+	ErrLatency   Reason = "invalid request time"
+)
+
+// Auto is the format that tells common, combined, vhost-combined and JSON
+// lines apart, line by line.
+const Auto = "auto"
+
+var (
+	dash          = []byte("-")
+	byteOrderMark = []byte("\uFEFF")
+)
+
+// Parser reads lines of one format. It is not safe for concurrent use.
+type Parser struct {
+	layout  *layout // nil for Auto
+	day     dayCache
+	scratch []byte
+}
+
+// New returns a parser for format: [Auto], the name of a format that Auto
+// reads, an nginx log_format string or an Apache LogFormat string.
+func New(format string) (*Parser, error) {
+	switch format {
+	case "", Auto, "common", "combined", "vhost-combined", "vhost_combined", "json":
+		return &Parser{}, nil
+	}
+	l, err := compile(format)
+	if err != nil {
+		return nil, err
+	}
+	return &Parser{layout: l}, nil
+}
+
+// Parse fills e from line, in time linear in its length. An error is a [Reason].
+func (p *Parser) Parse(line []byte, e *Entry) error {
+	line = trimLine(line)
+	*e = Entry{Client: dash, Method: dash, Path: dash, Latency: NoLatency}
+	p.scratch = p.scratch[:0]
+	switch {
+	case len(line) == 0:
+		return ErrEmpty
+	case p.layout == nil && line[0] == '{':
+		return p.parseJSON(line, e)
+	case bytes.IndexByte(line, '\n') >= 0:
+		return ErrMultiline
+	case p.layout != nil:
+		return p.parseLayout(line, e)
+	}
+	return p.parseCommon(line, e)
+}
+
+// trimLine drops what producers that split files at "\n" leave around a line.
+func trimLine(line []byte) []byte {
+	if n := len(line); n > 0 && line[0]-'!' <= '~'-'!' && line[n-1] > ' ' {
+		return line
+	}
+	return bytes.Trim(bytes.TrimPrefix(line, byteOrderMark), " \r\n")
+}
+
+// keep copies s to memory that lasts until the next Parse.
+func (p *Parser) keep(s string) []byte {
+	start := len(p.scratch)
+	p.scratch = append(p.scratch, s...)
+	return p.scratch[start:]
+}
