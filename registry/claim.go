@@ -1,0 +1,157 @@
+package registry
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/zkconsumer/kafka"
+)
+
+// How a claim is fenced. Every write by an owner is one atomic request that checks
+//
+//   - our registration, which dies with the session and whose name is never reused;
+//   - the owner znode's version. We raise it to 1 as we create it, and legacy clients
+//     leave it at 0, so a claim that one of them deleted and took fails the check;
+//   - the offset znode's version, which each of our claims raises, so that a claim
+//     taken by another of our members fails it too.
+
+// ErrNotOwner means that a claim has been deleted or taken by someone else.
+var ErrNotOwner = errors.New("the claim on the partition was lost")
+
+// HeldError says who holds a partition that could not be claimed. The claim is
+// watched, and [Group.Changes] reports when it goes.
+type HeldError struct{ Owner string }
+
+func (e *HeldError) Error() string { return fmt.Sprintf("waiting for %q to release it", e.Owner) }
+
+// Claim is this session's ownership of one partition.
+type Claim struct {
+	kafka.TopicPartition
+	// Offset is the stored offset, or [NoOffset].
+	Offset int64
+	// Finished is the stored record of what is finished above the offset, if any.
+	Finished []byte
+	// Moved means that the offset znode was written without that record, by an
+	// operator or another client, so that the record no longer belongs to it.
+	Moved bool
+
+	ownerVersion int32
+	offset       znode
+	hasFinished  bool // whether that znode exists
+}
+
+// Claim takes the partitions that are free, under the given owner name. It returns
+// the claims, and an error for each of the others: a [HeldError] if it has an owner.
+func (g *Group) Claim(partitions []kafka.TopicPartition, owner string) ([]*Claim, map[kafka.TopicPartition]error) {
+	claims := make([]*Claim, len(partitions))
+	errs := make([]error, len(partitions))
+	var writes []*write
+	ours := make([]bool, len(partitions))
+	_ = pipeline(len(partitions), func(i int) error {
+		claims[i] = &Claim{TopicPartition: partitions[i]}
+		ours[i], errs[i] = g.inspect(claims[i])
+		return nil
+	})
+	for i, claim := range claims {
+		if ours[i] || errs[i] != nil {
+			continue
+		}
+		writes = append(writes, &write{
+			ops:     func() []op { return g.claimOps(claim, owner) },
+			applied: func() { claim.ownerVersion = 1; claim.offset.stat.Version++ },
+			reread:  func(bool) (bool, error) { return g.inspect(claim) },
+			err:     &errs[i],
+		})
+	}
+	g.apply(writes)
+
+	won, failed := claims[:0], map[kafka.TopicPartition]error{}
+	for i, claim := range claims {
+		if errs[i] != nil {
+			failed[claim.TopicPartition] = errs[i]
+		} else {
+			won = append(won, claim)
+		}
+	}
+	return won, failed
+}
+
+// inspect reads what a claim needs, and reports whether it is ours already, as it
+// is after a lost reply.
+func (g *Group) inspect(claim *Claim) (ours bool, err error) {
+	owner, err := g.session.watchExisting(g.partitionNode(ownersNode, claim.TopicPartition))
+	if err != nil {
+		return false, err
+	}
+	if ours = g.owns(owner); owner.exists && !ours {
+		return false, &HeldError{Owner: string(owner.data)}
+	}
+	claim.ownerVersion = owner.stat.Version
+	if err := g.readProgress(claim); err != nil {
+		return false, err
+	}
+	claim.Offset, err = g.parseOffset(claim.TopicPartition, claim.offset.data)
+	return ours, err
+}
+
+func (g *Group) owns(owner znode) bool {
+	return owner.exists && owner.stat.EphemeralOwner == g.session.conn.SessionID()
+}
+
+// readProgress reads the offset first: if a commit comes between the two reads, the
+// offset's version is stale, and the next write fails and reads again.
+func (g *Group) readProgress(claim *Claim) error {
+	offset, err := g.session.get(g.partitionNode(offsetsNode, claim.TopicPartition))
+	if err != nil {
+		return err
+	}
+	finished, err := g.session.get(g.partitionNode(finishedNode, claim.TopicPartition))
+	if err != nil {
+		return err
+	}
+	claim.offset, claim.hasFinished, claim.Finished = offset, finished.exists, finished.data
+	claim.Moved = finished.stat.Mzxid != offset.stat.Mzxid
+	return nil
+}
+
+func (g *Group) claimOps(claim *Claim, owner string) []op {
+	ownerNode := g.partitionNode(ownersNode, claim.TopicPartition)
+	ops := []op{
+		{kind: opCreateEphemeral, node: ownerNode, data: []byte(owner)},
+		{kind: opSet, node: ownerNode, data: []byte(owner), version: 0},
+	}
+	if claim.offset.exists {
+		ops = append(ops, put(g.partitionNode(offsetsNode, claim.TopicPartition), claim.offset.data, claim.offset))
+		if len(claim.Finished) > 0 && !claim.Moved {
+			ops = append(ops, g.finishedOp(claim, claim.Finished))
+		}
+	}
+	return ops
+}
+
+func (g *Group) finishedOp(claim *Claim, data []byte) op {
+	write := op{kind: opCreate, node: g.partitionNode(finishedNode, claim.TopicPartition), data: data}
+	if claim.hasFinished {
+		write.kind, write.version = opSet, anyVersion
+	}
+	return write
+}
+
+// Verify returns those of the claims that are no longer ours, and watches the
+// others: legacy clients delete claims without looking whose they are.
+func (g *Group) Verify(claims []*Claim) (lost []*Claim, err error) {
+	nodes := make([]string, len(claims))
+	for i, claim := range claims {
+		nodes[i] = g.partitionNode(ownersNode, claim.TopicPartition)
+	}
+	owners, err := getAll(nodes, g.session.watchExisting)
+	if err != nil {
+		return nil, err
+	}
+	for i, owner := range owners {
+		if !g.owns(owner) {
+			lost = append(lost, claims[i])
+		}
+	}
+	return lost, nil
+}

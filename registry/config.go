@@ -1,0 +1,127 @@
+// Package registry is the only code in this module that knows ZooKeeper: sessions,
+// the znodes of Kafka's brokers and topics, and the znodes of a consumer group in
+// the layout that every ZooKeeper-coordinated client shares.
+//
+// Programs that consume need only package zkconsumer. This one is for tools.
+//
+// A [Session] is one ZooKeeper session and is never resumed as another. Its calls
+// ride out disconnections: each returns once ZooKeeper has given a definite answer
+// or the session has ended, so no caller has to reason about a lost reply.
+package registry
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+)
+
+// ACL is one entry of a znode's access list.
+type ACL = zk.ACL
+
+// Config says how to reach ZooKeeper.
+type Config struct {
+	// Connect is Kafka's connect string: "host:port,host:port/chroot".
+	Connect string
+	// SessionTimeout is what to ask for; the server may grant another.
+	// Zero means [DefaultSessionTimeout].
+	SessionTimeout time.Duration
+	// TLS, if set, secures the connection. An empty ServerName is taken from each host.
+	TLS *tls.Config
+	// User and Password, if User is set, are digest credentials.
+	User, Password string
+	// ACL is given to the znodes that we create. By default anyone may read them,
+	// and with credentials or a client certificate only their holder may write.
+	ACL []ACL
+	// Logger receives the ZooKeeper client's own lines at debug level. It may be nil.
+	Logger *slog.Logger
+	// OnLease, if set, is told until when the session is certain to live, and the
+	// zero time when that is unknown. Calls do not overlap, and must not block.
+	OnLease func(until time.Time)
+}
+
+// DefaultSessionTimeout is the session timeout unless another is set.
+const DefaultSessionTimeout = 10 * time.Second
+
+// Validate checks the connect string without connecting.
+func (c Config) Validate() error {
+	_, _, err := parseConnect(c.Connect)
+	return err
+}
+
+func (c Config) acl() []ACL {
+	hasCertificate := c.TLS != nil && (len(c.TLS.Certificates) > 0 || c.TLS.GetClientCertificate != nil)
+	switch {
+	case len(c.ACL) > 0:
+		return c.ACL
+	case c.User != "" || hasCertificate:
+		return append(zk.AuthACL(zk.PermAll), zk.WorldACL(zk.PermRead)...)
+	default:
+		return zk.WorldACL(zk.PermAll)
+	}
+}
+
+// parseConnect splits a connect string into host:port pairs and a chroot, which is
+// empty or starts with a slash and does not end with one.
+func parseConnect(connect string) (servers []string, chroot string, err error) {
+	if strings.Contains(connect, "://") || strings.Contains(connect, "@") {
+		// Not echoed: a URL may hold a password.
+		return nil, "", errors.New("a connect string is host:port,host:port/chroot, with no scheme or credentials")
+	}
+	hosts, root, _ := strings.Cut(strings.TrimSpace(connect), "/")
+	if root = strings.TrimRight(root, "/"); root != "" {
+		for segment := range strings.SplitSeq(root, "/") {
+			if segment == "" || segment == "." || segment == ".." || strings.ContainsFunc(segment, notInChroot) {
+				return nil, "", fmt.Errorf("connect string %q: bad chroot; give it once, after the last host", connect)
+			}
+		}
+		chroot = "/" + root
+	}
+	for entry := range strings.SplitSeq(hosts, ",") {
+		if entry = strings.TrimSpace(entry); entry == "" {
+			continue
+		}
+		host, port, err := net.SplitHostPort(entry)
+		if err != nil {
+			host, port, err = net.SplitHostPort(entry + ":2181")
+		}
+		if n, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil || n == 0 || host == "" || strings.Contains(host, " ") {
+			return nil, "", fmt.Errorf("connect string %q: %q is not host:port", connect, entry)
+		}
+		servers = append(servers, net.JoinHostPort(host, port))
+	}
+	if len(servers) == 0 {
+		return nil, "", fmt.Errorf("connect string %q names no host", connect)
+	}
+	return servers, chroot, nil
+}
+
+func notInChroot(r rune) bool { return r < ' ' || r == ',' }
+
+// maxNameLength is Kafka's limit on a topic's name.
+const maxNameLength = 249
+
+// ValidateName checks the name of a topic or a group against the rule that Kafka
+// and its ZooKeeper tools apply.
+func ValidateName(name string) error {
+	illegal := func(r rune) bool {
+		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && r != '.' && r != '_' && r != '-'
+	}
+	switch {
+	case name == "":
+		return errors.New("the name is empty")
+	case len(name) > maxNameLength:
+		return fmt.Errorf("the name is %d bytes long; the limit is %d", len(name), maxNameLength)
+	case name == "." || name == "..":
+		return fmt.Errorf("%q is not a legal name", name)
+	case strings.ContainsFunc(name, illegal):
+		return fmt.Errorf("%q may hold only ASCII letters, digits, '.', '_' and '-'", name)
+	}
+	return nil
+}

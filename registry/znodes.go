@@ -1,0 +1,245 @@
+package registry
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+	"golang.org/x/sync/errgroup"
+)
+
+// All paths in this package are relative to the chroot; only this file adds it.
+
+const (
+	// pipelineDepth is how many reads share the connection at a time.
+	pipelineDepth = 64
+	// maxMultiBytes keeps a request well under the server's default limit of 1 MB,
+	// past which it drops the connection.
+	maxMultiBytes = 512 << 10
+	anyVersion    = -1
+)
+
+// call repeats a request until ZooKeeper answers it or the session ends.
+func (s *Session) call(node string, request func(fullPath string) error) error {
+	for {
+		if s.ctx.Err() != nil {
+			return s.Err()
+		}
+		err := request(path.Join("/", s.chroot, node))
+		switch {
+		case err == nil:
+			return nil
+		case errors.Is(err, zk.ErrSessionExpired):
+			s.fail("it expired")
+		case isConnectionLoss(err):
+			select {
+			case <-s.ctx.Done():
+			case <-time.After(20 * time.Millisecond):
+			}
+		default:
+			return s.describe(node, err)
+		}
+	}
+}
+
+// errConnectionLoss is how the client renders the server's code for it.
+const errConnectionLoss = "unknown error: -4"
+
+func isConnectionLoss(err error) bool {
+	_, onSocket := errors.AsType[net.Error](err)
+	return onSocket || errors.Is(err, zk.ErrConnectionClosed) || errors.Is(err, zk.ErrNoServer) ||
+		errors.Is(err, zk.ErrClosing) || errors.Is(err, zk.ErrSessionMoved) || err.Error() == errConnectionLoss
+}
+
+func (s *Session) describe(node string, err error) error {
+	if errors.Is(err, zk.ErrNoAuth) || errors.Is(err, zk.ErrAuthFailed) || errors.Is(err, zk.ErrInvalidACL) {
+		return fmt.Errorf("%w to %s (check the ZooKeeper user and password, and the znode's ACL): %w", ErrDenied, s.chroot+node, err)
+	}
+	return fmt.Errorf("znode %s: %w", s.chroot+node, err)
+}
+
+// znode is what one read found. A znode that is absent is not an error.
+type znode struct {
+	exists   bool
+	data     []byte
+	children []string
+	stat     zk.Stat
+}
+
+func (s *Session) read(node string, request func(fullPath string, z *znode) (*zk.Stat, error)) (znode, error) {
+	var z znode
+	err := s.call(node, func(fullPath string) error {
+		stat, err := request(fullPath, &z)
+		if err == nil {
+			z.exists, z.stat = true, *stat
+		}
+		return err
+	})
+	if errors.Is(err, zk.ErrNoNode) {
+		return znode{}, nil
+	}
+	return z, err
+}
+
+func (s *Session) get(node string) (znode, error) {
+	return s.read(node, func(fullPath string, z *znode) (stat *zk.Stat, err error) {
+		z.data, stat, err = s.conn.Get(fullPath)
+		return stat, err
+	})
+}
+
+func (s *Session) list(node string) (znode, error) {
+	return s.read(node, func(fullPath string, z *znode) (stat *zk.Stat, err error) {
+		z.children, stat, err = s.conn.Children(fullPath)
+		return stat, err
+	})
+}
+
+// getAll reads many znodes at once, with get or a watching variant of it.
+func getAll(nodes []string, get func(string) (znode, error)) ([]znode, error) {
+	found := make([]znode, len(nodes))
+	return found, pipeline(len(nodes), func(i int) (err error) {
+		found[i], err = get(nodes[i])
+		return err
+	})
+}
+
+// pipeline runs n requests side by side, and returns the first error.
+func pipeline(n int, request func(i int) error) error {
+	var group errgroup.Group
+	for worker := range min(n, pipelineDepth) {
+		group.Go(func() error {
+			for i := worker; i < n; i += pipelineDepth {
+				if err := request(i); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+// ensure creates an empty persistent znode and its parents, the chroot included.
+func (s *Session) ensure(node string) error {
+	return s.call(node, s.ensureFull)
+}
+
+func (s *Session) ensureFull(fullPath string) error {
+	// Look first: creating what exists is denied under a parent that we cannot write.
+	exists, _, err := s.conn.Exists(fullPath)
+	if exists || err != nil {
+		return err
+	}
+	if err := s.ensureFull(path.Dir(fullPath)); err != nil {
+		return err
+	}
+	if _, err = s.conn.Create(fullPath, []byte{}, zk.FlagPersistent, s.acl); errors.Is(err, zk.ErrNodeExists) {
+		return nil
+	}
+	return err
+}
+
+type opKind uint8
+
+const (
+	opCheck opKind = iota
+	opCreate
+	opCreateEphemeral
+	opSet
+	opDelete
+)
+
+// op is one part of an atomic write.
+type op struct {
+	kind    opKind
+	node    string
+	data    []byte
+	version int32
+}
+
+// put writes a znode on condition that it still is as it was read.
+func put(node string, data []byte, was znode) op {
+	if was.exists {
+		return op{kind: opSet, node: node, data: data, version: was.stat.Version}
+	}
+	return op{kind: opCreate, node: node, data: data}
+}
+
+// size estimates the op's bytes on the wire, from above.
+func (s *Session) size(o op) int {
+	return len(s.chroot) + len(o.node) + len(o.data) + 32 + 64*len(s.acl)
+}
+
+// outcome tells more of an atomic write than its error does.
+type outcome struct {
+	// culprit is the index of the op that failed, or -1.
+	culprit int
+	// repeated means that a reply was lost, so that an error may only say that the
+	// first try had succeeded.
+	repeated bool
+}
+
+// multi applies all ops or none, creating missing parents.
+func (s *Session) multi(ops ...op) (outcome, error) {
+	requests := make([]any, len(ops))
+	for i, o := range ops {
+		requests[i] = s.request(o)
+	}
+	var out outcome
+	for {
+		var refusal error
+		out.culprit = -1
+		err := s.call(ops[0].node, func(string) error {
+			results, err := s.conn.Multi(requests...)
+			if err == nil || errors.Is(err, zk.ErrSessionExpired) {
+				return err
+			}
+			if isConnectionLoss(err) {
+				out.repeated = true
+				return err
+			}
+			out.culprit = slices.IndexFunc(results, func(r zk.MultiResponse) bool { return r.Error != nil })
+			refusal = err
+			return err
+		})
+		if out.culprit < 0 {
+			return out, err
+		}
+		failed := ops[out.culprit]
+		if creates := failed.kind == opCreate || failed.kind == opCreateEphemeral; !creates || !errors.Is(refusal, zk.ErrNoNode) {
+			return out, s.describe(failed.node, refusal)
+		}
+		if err := s.ensure(path.Dir(failed.node)); err != nil {
+			return out, err
+		}
+	}
+}
+
+func (s *Session) request(o op) any {
+	fullPath, data := s.chroot+o.node, o.data
+	if data == nil {
+		data = []byte{} // some readers fail on a null payload
+	}
+	switch o.kind {
+	case opCreate:
+		return &zk.CreateRequest{Path: fullPath, Data: data, Acl: s.acl, Flags: zk.FlagPersistent}
+	case opCreateEphemeral:
+		return &zk.CreateRequest{Path: fullPath, Data: data, Acl: s.acl, Flags: zk.FlagEphemeral}
+	case opSet:
+		return &zk.SetDataRequest{Path: fullPath, Data: data, Version: o.version}
+	case opDelete:
+		return &zk.DeleteRequest{Path: fullPath, Version: o.version}
+	default:
+		return &zk.CheckVersionRequest{Path: fullPath, Version: o.version}
+	}
+}
+
+// isConflict reports whether a write failed because the znodes were not as expected.
+func isConflict(err error) bool {
+	return errors.Is(err, zk.ErrBadVersion) || errors.Is(err, zk.ErrNodeExists) || errors.Is(err, zk.ErrNoNode)
+}
