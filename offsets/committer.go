@@ -1,0 +1,134 @@
+package offsets
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/zkconsumer/kafka"
+	"github.com/zkconsumer/kafka/registry"
+)
+
+// Store says where a group keeps its offsets.
+type Store int
+
+// The stores, with the Scala consumer's settings for each.
+const (
+	// Zookeeper is offsets.storage=zookeeper.
+	Zookeeper Store = iota
+	// Both is offsets.storage=kafka with dual.commit.enabled=true: commits go to
+	// both, and the higher offset is the one to resume from.
+	Both
+	// Kafka is offsets.storage=kafka with dual.commit.enabled=false. The offset in
+	// ZooKeeper is used only for a partition that has none in Kafka.
+	Kafka
+)
+
+// Brokers reads and writes the offsets that Kafka stores.
+type Brokers interface {
+	FetchOffsets(ctx context.Context, group string, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]int64, error)
+	CommitOffsets(ctx context.Context, group string, offsets map[kafka.TopicPartition]int64) error
+}
+
+// kafkaTimeout bounds how long a commit to Kafka can hold up a hand-over.
+const kafkaTimeout = 5 * time.Second
+
+// Committer reads and writes one group's progress.
+type Committer struct {
+	Group   string
+	Store   Store
+	Brokers Brokers
+}
+
+// Stored is what ZooKeeper held for a partition when it was claimed.
+type Stored struct {
+	kafka.TopicPartition
+	Progress
+}
+
+// StoredIn returns what a claim found, without a record of finished offsets that
+// someone else's write to the offset has outdated.
+func (c Committer) StoredIn(claim *registry.Claim) Stored {
+	stored := Stored{claim.TopicPartition, Progress{Offset: claim.Offset}}
+	if !claim.Moved || c.Store == Kafka {
+		stored.Finished = claim.Finished
+	}
+	return stored
+}
+
+// Resume returns the progress to resume from, given what ZooKeeper holds. The
+// offset is [registry.NoOffset] where no store has one.
+func (c Committer) Resume(ctx context.Context, stored []Stored) ([]Progress, error) {
+	var inKafka map[kafka.TopicPartition]int64
+	if c.Store != Zookeeper {
+		partitions := make([]kafka.TopicPartition, len(stored))
+		for i := range stored {
+			partitions[i] = stored[i].TopicPartition
+		}
+		var err error
+		if inKafka, err = c.Brokers.FetchOffsets(ctx, c.Group, partitions); err != nil {
+			return nil, fmt.Errorf("reading the offsets stored in Kafka: %w", err)
+		}
+	}
+	resume := make([]Progress, len(stored))
+	for i, s := range stored {
+		resume[i] = s.Progress
+		if offset, ok := inKafka[s.TopicPartition]; ok && (c.Store == Kafka || offset > s.Offset) {
+			resume[i].Offset = offset
+		}
+	}
+	return resume, nil
+}
+
+// Commit stores progress, and returns an error or nil for each update.
+//
+// ZooKeeper always comes first, even when it is only asked whether the claim still
+// stands: Kafka cannot tell who owns a partition, so that is the fence.
+func (c Committer) Commit(ctx context.Context, group *registry.Group, updates []registry.Update) []error {
+	errs := group.Commit(c.forZookeeper(updates))
+	if c.Store == Zookeeper {
+		return errs
+	}
+	offsets := make(map[kafka.TopicPartition]int64, len(updates))
+	for i, update := range updates {
+		if errs[i] == nil && update.Offset != registry.NoOffset {
+			offsets[update.Claim.TopicPartition] = update.Offset
+		}
+	}
+	if len(offsets) == 0 {
+		return errs
+	}
+	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
+	defer cancel()
+	if err := c.Brokers.CommitOffsets(ctx, c.Group, offsets); err != nil {
+		for i := range errs {
+			if errs[i] == nil {
+				errs[i] = fmt.Errorf("committing to Kafka: %w", err)
+			}
+		}
+	}
+	return errs
+}
+
+// Release commits and then gives up the claims. It returns, for each update, whether
+// the progress was stored and whether the claim was given up. A commit that only
+// Kafka refused does not keep a partition from its next owner.
+func (c Committer) Release(ctx context.Context, group *registry.Group, updates []registry.Update) (commitErrs, releaseErrs []error) {
+	if c.Store == Zookeeper {
+		errs := group.Release(updates)
+		return errs, errs
+	}
+	return c.Commit(ctx, group, updates), group.Release(c.forZookeeper(updates))
+}
+
+func (c Committer) forZookeeper(updates []registry.Update) []registry.Update {
+	if c.Store != Kafka {
+		return updates
+	}
+	checks := make([]registry.Update, len(updates))
+	for i, update := range updates {
+		checks[i] = update
+		checks[i].Offset = registry.NoOffset
+	}
+	return checks
+}
