@@ -1,0 +1,163 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zkconsumer/kafka"
+)
+
+// NoEpoch stands for a leader epoch that is not known.
+const NoEpoch = -1
+
+// TopicID tells a topic from an earlier one of the same name. It is zero before Kafka 2.8.
+type TopicID [16]byte
+
+// Leader says where a partition is served.
+type Leader struct {
+	Addr    string
+	Epoch   int32 // or NoEpoch
+	TopicID TopicID
+}
+
+// Topic is what a broker said of one topic. The zero Topic does not exist.
+type Topic struct {
+	leaders map[int32]Leader // Addr is empty for a partition without one
+	err     error
+	asOf    time.Time
+}
+
+// Leader returns the leader of a partition, or why there is none.
+func (t Topic) Leader(partition int32) (Leader, error) {
+	leader, ok := t.leaders[partition]
+	switch {
+	case t.err != nil:
+		return Leader{}, t.err
+	case !ok:
+		return Leader{}, sarama.ErrUnknownTopicOrPartition
+	case leader.Addr == "":
+		return Leader{}, sarama.ErrLeaderNotAvailable
+	}
+	return leader, nil
+}
+
+// Topics returns the sorted partitions of every topic, fresh from a broker.
+func (c *Cluster) Topics(ctx context.Context) (map[string][]int32, error) {
+	topics, err := c.metadata(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	partitions := make(map[string][]int32, len(topics))
+	for name, topic := range topics {
+		if len(topic.leaders) > 0 {
+			partitions[name] = slices.Sorted(maps.Keys(topic.leaders))
+		}
+	}
+	return partitions, nil
+}
+
+// Locate describes the topics of parts. It answers from memory if it learned
+// the leaders of all parts within maxAge.
+func (c *Cluster) Locate(ctx context.Context, parts []kafka.TopicPartition, maxAge time.Duration) (map[string]Topic, error) {
+	topics, fresh, now := map[string]Topic{}, true, time.Now()
+	c.mu.Lock()
+	for _, tp := range parts {
+		topic := c.topics[tp.Topic]
+		topics[tp.Topic] = topic
+		_, err := topic.Leader(tp.Partition)
+		fresh = fresh && err == nil && now.Sub(topic.asOf) < maxAge
+	}
+	c.mu.Unlock()
+	if fresh {
+		return topics, nil
+	}
+	return c.metadata(ctx, slices.Collect(maps.Keys(topics)))
+}
+
+// metadata asks any broker about the named topics; nil means all.
+func (c *Cluster) metadata(ctx context.Context, names []string) (map[string]Topic, error) {
+	asked := time.Now()
+	resp, err := askAny(ctx, c, func(ctx context.Context, conn *Conn) (*kmsg.MetadataResponse, error) {
+		resp := kmsg.NewPtrMetadataResponse()
+		err := conn.roundTrip(ctx, metadataRequest(conn.protocol, names), resp)
+		switch {
+		case HungUp(err) && !c.base.Net.SASL.Enable && conn.sent <= 2:
+			return nil, fmt.Errorf("%w (does this listener need SASL?)", err)
+		case err == nil && len(resp.Brokers) == 0 && conn.release.IsAtLeast(sarama.V0_9_0_0):
+			// Kafka 0.8 lists only the brokers that hold a partition.
+			return nil, errors.New("broker " + conn.addr + " has not joined its cluster yet")
+		}
+		return resp, err
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	addrs := make(map[int32]string, len(resp.Brokers))
+	for _, broker := range resp.Brokers {
+		addrs[broker.NodeID] = hostPort(broker.Host, broker.Port)
+	}
+	topics := make(map[string]Topic, len(resp.Topics))
+	for _, t := range resp.Topics {
+		if t.Topic == nil {
+			continue
+		}
+		topic := Topic{make(map[int32]Leader, len(t.Partitions)), CodeError(t.ErrorCode), asked}
+		for _, p := range t.Partitions {
+			leader := Leader{addrs[p.Leader], NoEpoch, t.TopicID}
+			if resp.Version >= 9 { // earlier brokers can report stale epochs during a reassignment
+				leader.Epoch = p.LeaderEpoch
+			}
+			topic.leaders[p.Partition] = leader
+		}
+		topics[*t.Topic] = topic
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.brokers = slices.Collect(maps.Values(addrs))
+	for _, name := range names {
+		c.topics[name] = topics[name]
+	}
+	return topics, nil
+}
+
+func metadataRequest(p protocol, names []string) *kmsg.MetadataRequest {
+	req := kmsg.NewPtrMetadataRequest()
+	req.Version = p.Version(kmsg.Metadata, 12)
+	// Before version 4, naming a missing topic creates it. Asking for all does not.
+	if names == nil || len(names) > 0 && req.Version < 4 {
+		return req
+	}
+	req.Topics = make([]kmsg.MetadataRequestTopic, len(names))
+	for i := range names {
+		req.Topics[i].Topic = &names[i]
+	}
+	return req
+}
+
+func hostPort(host string, port int32) string {
+	return net.JoinHostPort(host, strconv.Itoa(int(port)))
+}
+
+// byTopic groups partition numbers by topic, as requests do, without repeats.
+func byTopic(parts []kafka.TopicPartition) map[string][]int32 {
+	topics := map[string][]int32{}
+	for _, tp := range parts {
+		topics[tp.Topic] = append(topics[tp.Topic], tp.Partition)
+	}
+	for name, partitions := range topics {
+		slices.Sort(partitions)
+		topics[name] = slices.Compact(partitions)
+	}
+	return topics
+}
