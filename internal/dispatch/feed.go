@@ -1,0 +1,210 @@
+package dispatch
+
+import (
+	"hash/maphash"
+
+	"github.com/zkconsumer/kafka/internal/fetch/record"
+)
+
+// A key that keeps failing would in time fill the queue with its own later messages
+// and so stop all other keys. When memory runs out, the lane therefore sheds the
+// backlog of stuck keys: their messages stay unfinished in the tracker, at one bit
+// each, but are dropped, as are later ones of those keys. When such a key's failing
+// message is out of the way, the lane rewinds its source and takes up the key's
+// messages again, passing over everything else until it is back where it was.
+
+var keySeed = maphash.MakeSeed()
+
+// feed is the goroutine of a lane that has a queue.
+func (q *queue) feed() error {
+	defer q.close()
+	var (
+		l       = q.lane
+		buffer  readBuffer
+		pending []record.Record // read, and not yet queued
+		items   []*item
+		err     error
+	)
+	for l.await() {
+		room := q.makeRoom()
+		var ready <-chan struct{}
+		if room > 0 {
+			if len(pending) == 0 && err == nil {
+				pending, err = buffer.read(l)
+			}
+			items = q.copy(items[:0], pending, room)
+			pending = pending[len(items):]
+			q.enqueue(items, len(pending) == 0)
+			if clear(items); len(items) > 0 {
+				continue
+			}
+			if err != nil {
+				return err
+			}
+			ready = l.source.Ready()
+		}
+		if from, ok := q.reload(); ok {
+			pending, err = nil, nil
+			l.source.Rewind(from)
+			continue
+		}
+		l.idle(ready, nil)
+	}
+	return nil
+}
+
+// makeRoom returns how many bytes may be queued. If none, a worker will wake the
+// lane when that may have changed.
+func (q *queue) makeRoom() int64 {
+	q.pool.mu.Lock()
+	defer q.pool.mu.Unlock()
+	q.pool.offer(q) // after a pause, or a lapse of the lease
+	q.pool.summon()
+
+	d := q.lane.d
+	if !d.hasRoom(q.held) {
+		q.shedStuck()
+	}
+	room := d.room(q.held)
+	if room <= 0 || q.lane.tracker.Full() {
+		q.wakeBelow = q.held*3/4 + 1
+		return 0
+	}
+	return room
+}
+
+// copy turns as many records into items as there is room for, and at least one.
+func (q *queue) copy(items []*item, records []record.Record, room int64) []*item {
+	cfg := &q.lane.d.cfg
+	for i := 0; i < len(records) && room > 0; i++ {
+		it := newItem(&records[i])
+		// Two keys with one hash merely wait for each other.
+		if it.ordered = cfg.Ordering == ByKey && (len(it.Key) > 0 || !cfg.UnorderedNilKeys); it.ordered {
+			it.hash = maphash.Bytes(keySeed, it.Key)
+		}
+		items = append(items, it)
+		room -= it.size + keyOverhead
+	}
+	return items
+}
+
+// enqueue adds items; caughtUp says that the source has given nothing after them.
+func (q *queue) enqueue(items []*item, caughtUp bool) {
+	q.pool.mu.Lock()
+	defer q.pool.mu.Unlock()
+	for _, it := range items {
+		q.add(it)
+	}
+	if caughtUp {
+		position := q.lane.source.Position()
+		q.lane.tracker.Pass(position)
+		q.moveTo(position)
+	}
+	q.lane.next.Store(q.seen)
+	q.pool.offer(q)
+	q.pool.summon()
+}
+
+// moveTo notes that all messages below next have been dealt with in this pass. Back
+// at the highest offset seen, the reloading keys have all their messages again.
+func (q *queue) moveTo(next int64) {
+	if q.cursor = max(q.cursor, next); q.cursor < q.seen {
+		return
+	}
+	q.seen = q.cursor
+	for _, k := range q.reloading {
+		if k.reloading {
+			if k.reloading, k.shed = false, false; k.head == nil {
+				q.forget(k)
+			}
+		}
+	}
+	q.reloading = nil
+}
+
+func (q *queue) add(it *item) {
+	again := it.Offset < q.seen
+	q.moveTo(it.Offset)
+	defer q.moveTo(it.Offset + 1)
+	if !q.lane.tracker.Begin(it.Offset) {
+		return
+	}
+	var k *key
+	if it.ordered {
+		k = q.keys[it.hash]
+	}
+	switch {
+	case again:
+		if k == nil || !k.reloading || it.Offset < k.shedFrom {
+			return
+		}
+		k.shedFrom = it.Offset + 1
+	case k == nil:
+		k = &key{hash: it.hash, ordered: it.ordered}
+		q.hold(keyOverhead)
+		if k.ordered {
+			q.keys[k.hash] = k
+		}
+	case k.shed:
+		return
+	}
+
+	q.hold(it.size)
+	if k.head == nil {
+		k.head = it
+		q.ready.push(k)
+	} else {
+		k.tail.next = it
+	}
+	if k.tail = it; k.stuck {
+		q.stuck[k] = struct{}{}
+	}
+}
+
+// shedStuck drops all but the failing message of each stuck key.
+func (q *queue) shedStuck() {
+	for k := range q.stuck {
+		k.shed, k.reloading, k.shedFrom = true, false, k.head.next.Offset
+		for it := k.head.next; it != nil; it = it.next {
+			q.hold(-it.size)
+		}
+		k.head.next, k.tail = nil, k.head
+	}
+	clear(q.stuck)
+}
+
+// reload says from where to read again, if keys wait for that. It is asked only when
+// the lane has nothing else to do, and lets one pass end before the next begins, so
+// that rewinding cannot starve new messages.
+func (q *queue) reload() (from int64, ok bool) {
+	q.pool.mu.Lock()
+	defer q.pool.mu.Unlock()
+	if len(q.due) == 0 || q.cursor < q.seen {
+		return 0, false
+	}
+	from = q.seen
+	for _, k := range q.due {
+		k.reloading, from = true, min(from, k.shedFrom)
+	}
+	q.reloading, q.due, q.cursor = q.due, nil, from
+	q.lane.tracker.Rewind(from)
+	return from, true
+}
+
+// close waits for the running handlers, and drops all that is queued.
+func (q *queue) close() {
+	q.lane.Stop()
+	q.pool.mu.Lock()
+	defer q.pool.mu.Unlock()
+	for q.running.first != nil {
+		q.pool.mu.Unlock()
+		<-q.lane.wake
+		q.pool.mu.Lock()
+	}
+	for k := q.waiting.first; k != nil; k = k.after {
+		k.timer.Stop()
+	}
+	q.hold(-q.held)
+	q.ready, q.waiting = keyList{}, keyList{}
+	q.keys, q.stuck, q.due, q.reloading = nil, nil, nil, nil
+}

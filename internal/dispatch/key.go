@@ -1,0 +1,92 @@
+package dispatch
+
+import (
+	"strings"
+	"time"
+
+	"github.com/zkconsumer/kafka"
+	"github.com/zkconsumer/kafka/internal/fetch/record"
+)
+
+// item is a queued message. It owns its bytes, so that it keeps no fetch alive.
+type item struct {
+	record.Record
+	hash    uint64
+	ordered bool
+	size    int64
+	next    *item
+}
+
+func newItem(r *record.Record) *item {
+	it := &item{Record: *r, size: heldSize(r)}
+	space := make([]byte, 0, payloadSize(r))
+	own := func(b []byte) []byte {
+		if b == nil {
+			return nil
+		}
+		space = append(space[len(space):], b...)
+		return space[:len(b):len(b)]
+	}
+	it.Key, it.Value = own(r.Key), own(r.Value)
+	if len(r.Headers) > 0 {
+		it.Headers = make([]kafka.Header, len(r.Headers))
+		for i, h := range r.Headers {
+			it.Headers[i] = kafka.Header{Key: strings.Clone(h.Key), Value: own(h.Value)}
+		}
+	}
+	return it
+}
+
+// keyOverhead is about what a key costs, with its entry in the map.
+const keyOverhead = 192
+
+// key is a chain of messages that must run one after another. While it has any, it
+// is in exactly one of its queue's lists: ready, running or waiting.
+type key struct {
+	head, tail    *item
+	before, after *key
+	hash          uint64
+	ordered       bool // false for a single message that is in no map
+
+	trial        trial // of head
+	started      time.Duration
+	failingSince time.Duration
+	stuck        bool // head has been failing for long
+	timer        *time.Timer
+
+	// shed means that the key's messages from shedFrom on were dropped from memory;
+	// reloading, that the lane is reading them again.
+	shed, reloading bool
+	shedFrom        int64
+}
+
+// keyList is a doubly linked list that needs no allocation.
+type keyList struct {
+	first, last *key
+	length      int
+}
+
+func (l *keyList) push(k *key) {
+	if k.before = l.last; l.last == nil {
+		l.first = k
+	} else {
+		l.last.after = k
+	}
+	l.last = k
+	l.length++
+}
+
+func (l *keyList) remove(k *key) {
+	if k.before == nil {
+		l.first = k.after
+	} else {
+		k.before.after = k.after
+	}
+	if k.after == nil {
+		l.last = k.before
+	} else {
+		k.after.before = k.before
+	}
+	k.before, k.after = nil, nil
+	l.length--
+}

@@ -1,0 +1,266 @@
+package dispatch
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/zkconsumer/kafka"
+	"github.com/zkconsumer/kafka/internal/fetch/record"
+	"github.com/zkconsumer/kafka/offsets"
+)
+
+// Why a lane starts no message.
+const (
+	haltStopped uint32 = 1 << iota
+	haltPaused
+)
+
+// Lane delivers one partition, from one starting point, under one claim.
+type Lane struct {
+	kafka.TopicPartition
+
+	d      *Dispatcher
+	source Source
+	lease  *Lease
+	ctx    context.Context // the handlers'
+	cancel context.CancelCauseFunc
+	queue  *queue // nil unless the ordering is pooled
+
+	halt atomic.Uint32
+	stop chan struct{}
+	wake chan struct{} // something that the lane's goroutine waits for may have changed
+
+	// next is the offset below which every message has been through the handler, or,
+	// with a queue, has been read. In order and without ManualAck it is the progress,
+	// and the tracker hears of it only when somebody asks.
+	next      atomic.Int64
+	handled   atomic.Uint64
+	busySince atomic.Int64 // when the turn in progress began, or 0; unused with a queue
+	restored  int64        // the previous owner finished messages below this offset
+
+	mu      *sync.Mutex // the pool's, if there is a queue
+	tracker *offsets.Tracker
+	failure *Failure // of the message that waits for a retry; unused with a queue
+}
+
+func newLane(ctx context.Context, d *Dispatcher, tp kafka.TopicPartition, from offsets.Progress, source Source, lease *Lease) *Lane {
+	l := &Lane{
+		TopicPartition: tp,
+		d:              d,
+		source:         source,
+		lease:          lease,
+		stop:           make(chan struct{}),
+		wake:           make(chan struct{}, 1),
+		mu:             new(sync.Mutex),
+		tracker:        offsets.NewTracker(from),
+	}
+	l.ctx, l.cancel = context.WithCancelCause(ctx)
+	l.next.Store(from.Offset)
+	l.restored = l.tracker.Top()
+	if d.pool != nil {
+		l.mu, l.queue = &d.pool.mu, newQueue(l, from.Offset)
+	}
+	return l
+}
+
+// Stop starts no further message. Running handlers go on.
+func (l *Lane) Stop() {
+	if l.halt.Or(haltStopped)&haltStopped == 0 {
+		close(l.stop)
+	}
+}
+
+// Cancel is Stop that also ends the context of running handlers.
+func (l *Lane) Cancel(cause error) {
+	l.Stop()
+	l.cancel(cause)
+}
+
+func (l *Lane) stopping() bool { return l.halt.Load()&haltStopped != 0 }
+
+func (l *Lane) setPaused(paused bool) {
+	if paused {
+		l.halt.Or(haltPaused)
+	} else if l.halt.And(^haltPaused)&haltPaused != 0 {
+		signal(l.wake)
+	}
+}
+
+// await waits until messages may start, and reports false once none ever will.
+func (l *Lane) await() bool {
+	for {
+		var renewed <-chan struct{}
+		switch halt := l.halt.Load(); {
+		case halt&haltStopped != 0:
+			return false
+		case halt&haltPaused != 0:
+		case l.lease.Valid():
+			return true
+		default:
+			renewed = l.lease.renewal()
+		}
+		select {
+		case <-l.stop:
+		case <-l.wake:
+		case <-renewed:
+		}
+	}
+}
+
+// tracksEach reports whether the tracker is told of every message.
+func (l *Lane) tracksEach() bool { return l.queue != nil || l.d.cfg.ManualAck }
+
+// Ack finishes a message that this lane delivered and, if through is set and the
+// lane runs in order, all before it. Any goroutine may call it, at any time.
+func (l *Lane) Ack(offset int64, through bool) {
+	cfg := &l.d.cfg
+	if !cfg.ManualAck && cfg.Run == nil {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	wasFull := l.tracker.Full()
+	// Without ManualAck this is a loop body that vouches for its message before it leaves.
+	if !cfg.ManualAck || through && l.queue == nil {
+		l.tracker.FinishBelow(offset + 1)
+	} else {
+		l.tracker.Finish(offset)
+	}
+	if wasFull && !l.tracker.Full() {
+		signal(l.wake)
+	}
+}
+
+// catchUp tells the tracker what the lane has done. The caller holds mu.
+func (l *Lane) catchUp() {
+	if !l.tracksEach() {
+		l.tracker.FinishBelow(l.next.Load())
+	}
+}
+
+// Progress returns what may be stored. It stays available after the lane has ended.
+func (l *Lane) Progress() offsets.Progress {
+	l.mu.Lock()
+	l.catchUp()
+	offset, top := l.tracker.Offset(), l.tracker.Top()
+	if offset < top {
+		snapshot := l.tracker.Clone()
+		l.mu.Unlock()
+		return snapshot.Progress()
+	}
+	l.mu.Unlock()
+	if l.d.cfg.ManualAck {
+		// Stop at what was acknowledged rather than run on over a gap, so that a handler
+		// which records offset ranges finds the next owner starting where it ended.
+		offset = top
+	}
+	return offsets.Progress{Offset: offset}
+}
+
+// Delivered reports whether every message below end has been through the handler.
+func (l *Lane) Delivered(end int64) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.tracker.Offset() >= end || l.next.Load() >= end && (l.queue == nil || l.queue.drained())
+}
+
+// Status is a lane's state at one moment.
+type Status struct {
+	// Position is the offset of the next message to be started or queued.
+	Position int64
+	// Settled is the lowest unfinished offset.
+	Settled              int64
+	Unfinished, Retrying int
+	Handled              uint64
+	Paused               bool
+	// Backlogged means that too many messages are unfinished to read more.
+	Backlogged bool
+	// Running is for how long the oldest running handler has run, on RunningOffset.
+	Running       time.Duration
+	RunningOffset int64
+	// Failure belongs to a message that waits for its next attempt.
+	Failure *Failure
+}
+
+// Status may be called by any goroutine, at any time.
+func (l *Lane) Status() Status {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.catchUp()
+	s := Status{
+		Position:   l.next.Load(),
+		Settled:    l.tracker.Offset(),
+		Unfinished: l.tracker.Unfinished(),
+		Handled:    l.handled.Load(),
+		Paused:     l.halt.Load()&haltPaused != 0,
+		Backlogged: l.tracker.Full(),
+		Failure:    l.failure,
+	}
+	if l.queue != nil {
+		l.queue.describe(&s)
+		return s
+	}
+	if s.Failure != nil {
+		s.Retrying = 1
+	}
+	since := l.busySince.Load()
+	if since != 0 {
+		s.Running, s.RunningOffset = now()-time.Duration(since), s.Position
+	}
+	if since != 0 || s.Failure != nil {
+		s.Unfinished = max(s.Unfinished, 1)
+	}
+	return s
+}
+
+func (l *Lane) count(handled int) {
+	l.handled.Add(uint64(handled))
+	l.d.cfg.Handled.Add(uint64(handled))
+}
+
+// A lane reads many records at a time, within a bound on all lanes together.
+const (
+	minReadSize   = 16
+	maxReadSize   = 512
+	totalReadSize = 32 << 10
+)
+
+func (d *Dispatcher) readSize() int {
+	return min(max(totalReadSize/int(d.laneCount.Load()), minReadSize), maxReadSize)
+}
+
+// readBuffer grows while reads fill it, so that a quiet lane stays small.
+type readBuffer struct{ records []record.Record }
+
+// read returns the next records, which are valid until the next call.
+func (b *readBuffer) read(l *Lane) ([]record.Record, error) {
+	if size := cap(b.records); len(b.records) == size {
+		if want := min(max(4*size, minReadSize), l.d.readSize()); want != size {
+			b.records = make([]record.Record, 0, want)
+		}
+	}
+	n, err := l.source.Read(b.records[:cap(b.records)])
+	if n < len(b.records) {
+		clear(b.records[n:]) // or they would keep their fetch alive
+	}
+	b.records = b.records[:n]
+	return b.records, err
+}
+
+// recordOverhead is about what a held record costs besides its bytes.
+const recordOverhead = 128
+
+func payloadSize(r *record.Record) int {
+	size := len(r.Key) + len(r.Value)
+	for _, h := range r.Headers {
+		size += len(h.Key) + len(h.Value)
+	}
+	return size
+}
+
+func heldSize(r *record.Record) int64 {
+	const headerOverhead = 48
+	return int64(recordOverhead + payloadSize(r) + headerOverhead*len(r.Headers))
+}
