@@ -65,8 +65,8 @@ type Config struct {
 	BatchWait   time.Duration
 
 	// Run, if set, makes each turn of a Serial handler on a goroutine of its choice,
-	// where a panic is not recovered. It returns when the turn has ended.
-	Run func(turn func())
+	// where a panic is not recovered. It reports whether the turn ran to its end.
+	Run func(turn func()) bool
 	// GiveUp, if set, disposes of a message whose attempts have run out, and is
 	// repeated until it succeeds. Without it the dispatcher stops.
 	GiveUp func(ctx context.Context, r *record.Record, failure *Failure) error

@@ -193,7 +193,9 @@ func (l *Lane) turn(records []record.Record, attempt int) (done int, err error) 
 }
 
 func (l *Lane) turnElsewhere(records []record.Record) (done int, err error) {
-	l.d.cfg.Run(func() { err = l.callEach(records, 1, &done) })
+	if !l.d.cfg.Run(func() { err = l.callEach(records, 1, &done) }) {
+		return done, ErrAbandoned
+	}
 	return done, err
 }
 

@@ -1,0 +1,84 @@
+package dispatch
+
+import (
+	"context"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/zkconsumer/kafka/internal/fetch/record"
+	"github.com/zkconsumer/kafka/offsets"
+)
+
+func TestBatchGoesWhenFullOrWhenItHasWaited(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		var sizes journal
+		r := newRig(t, Config{BatchSize: 1000, BatchWait: time.Second, HandleBatch: func(_ context.Context, _ *Lane, batch []record.Record, _ int) error {
+			sizes.add(int64(len(batch)))
+			return nil
+		}})
+		lane := r.start(0, logOf(2300, nil), offsets.Progress{})
+		settle(time.Second - 1)
+		require.Equal(t, []int64{1000, 1000}, sizes.list())
+		require.EqualValues(t, 2000, lane.Progress().Offset)
+		settle(1)
+		require.Equal(t, []int64{1000, 1000, 300}, sizes.list())
+		require.EqualValues(t, 2300, lane.Progress().Offset)
+	})
+}
+
+func TestBatchGoesEarlyWhenMemoryIsShort(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		var sizes journal
+		r := newRig(t, Config{BatchSize: 100_000, BatchWait: time.Hour, HoldBytes: 256 << 10, HandleBatch: func(_ context.Context, _ *Lane, batch []record.Record, _ int) error {
+			sizes.add(int64(len(batch)))
+			return nil
+		}})
+		r.start(0, logOf(10_000, nil), offsets.Progress{})
+		settle(0)
+		require.LessOrEqual(t, slices.Max(sizes.list())*recordOverhead, int64(256<<10))
+	})
+}
+
+func TestOnlyTheFailingMessageOfABatchIsGivenUp(t *testing.T) {
+	for name, blames := range map[string]bool{"blamed": true, "found by going singly": false} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(t *testing.T) {
+				var handled, disposed journal
+				r := newRig(t, Config{
+					BatchSize: 10, Retry: RetryPolicy{MaxAttempts: 2}, GiveUp: disposed.giveUp,
+					HandleBatch: func(_ context.Context, _ *Lane, batch []record.Record, _ int) (err error) {
+						if i := slices.IndexFunc(batch, func(m record.Record) bool { return m.Offset == 13 }); i >= 0 && blames {
+							batch, err = batch[:i], &BatchError{Index: i, Err: errFailed}
+						} else if i >= 0 {
+							return errFailed
+						}
+						for _, m := range batch {
+							handled.add(m.Offset)
+						}
+						return err
+					},
+				})
+				lane := r.start(0, logOf(30, nil), offsets.Progress{})
+				settle(time.Hour)
+				require.Equal(t, []int64{13}, disposed.list())
+				require.Equal(t, append(span(0, 13), span(14, 30)...), handled.list())
+				require.EqualValues(t, 30, lane.Progress().Offset)
+			})
+		})
+	}
+}
+
+func TestBlamingAMessageOutsideTheBatchFinishesNothing(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		r := newRig(t, Config{BatchSize: 10, HandleBatch: func(context.Context, *Lane, []record.Record, int) error {
+			return &BatchError{Index: 10, Err: errFailed}
+		}})
+		lane := r.start(0, logOf(30, nil), offsets.Progress{})
+		r.ended.Wait()
+		require.ErrorContains(t, r.Err(), "message 10 in a batch of 10")
+		require.Zero(t, lane.Progress().Offset)
+	})
+}

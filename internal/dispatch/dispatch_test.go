@@ -1,0 +1,268 @@
+package dispatch
+
+import (
+	"context"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/zkconsumer/kafka/internal/fetch/record"
+	"github.com/zkconsumer/kafka/offsets"
+)
+
+func TestConcurrencyIsReachedAndNotExceeded(t *testing.T) {
+	eachOrdering(t, func(t *testing.T, ordering Ordering) {
+		var running atomic.Int64
+		release := make(chan struct{})
+		r := newRig(t, Config{Ordering: ordering, Concurrency: 2000, Handle: func(context.Context, *Lane, *record.Record, int) error {
+			running.Add(1)
+			<-release
+			return nil
+		}})
+		for partition := range int32(3) {
+			r.start(partition, logOf(1000, func(i int) string { return strconv.Itoa(i % 500) }), offsets.Progress{})
+		}
+		settle(0)
+		require.Equal(t, map[Ordering]int64{Serial: 1, ByPartition: 3, ByKey: 1500, Unordered: 2000}[ordering], running.Load())
+		close(release)
+		settle(0)
+		require.EqualValues(t, 3000, r.cfg.Handled.Load())
+	})
+}
+
+func TestSlowHandlerStarvesNoPartition(t *testing.T) {
+	eachOrdering(t, func(t *testing.T, ordering Ordering) {
+		r := newRig(t, Config{Ordering: ordering, Concurrency: 1, HoldBytes: 64 << 10, Handle: func(context.Context, *Lane, *record.Record, int) error {
+			time.Sleep(10 * time.Millisecond)
+			return nil
+		}})
+		var lanes []*Lane
+		for partition := range int32(20) {
+			lanes = append(lanes, r.start(partition, logOf(1000, strconv.Itoa), offsets.Progress{}))
+		}
+		settle(2 * time.Second)
+		for _, lane := range lanes {
+			require.InDelta(t, 10, lane.Status().Handled, 2)
+		}
+	})
+}
+
+func TestNothingStartsWithoutTheLeaseOrWhilePaused(t *testing.T) {
+	eachOrdering(t, func(t *testing.T, ordering Ordering) {
+		var started journal
+		r := newRig(t, Config{Ordering: ordering, Concurrency: 1, Handle: func(_ context.Context, _ *Lane, m *record.Record, _ int) error {
+			if started.add(m.Offset); m.Offset >= 5 { // fast at first, so that the clock is read rarely
+				time.Sleep(time.Second)
+			}
+			return nil
+		}})
+		r.lease.Set(time.Now().Add(2500 * time.Millisecond))
+		r.start(0, logOf(100, nil), offsets.Progress{})
+		settle(time.Minute)
+		require.Equal(t, span(0, 8), started.list())
+
+		r.lease.Set(time.Now().Add(time.Hour))
+		settle(1500 * time.Millisecond)
+		r.paused.Store(true)
+		r.Repause(nil)
+		settle(time.Minute)
+		require.Equal(t, span(0, 10), started.list())
+
+		r.paused.Store(false)
+		r.Repause(nil)
+		settle(10 * time.Minute)
+		require.Equal(t, span(0, 100), started.list())
+	})
+}
+
+// A frozen process thaws with its timers late: only the clock tells.
+func TestLapsedLeaseIsSeenWithoutItsTimer(t *testing.T) {
+	eachOrdering(t, func(t *testing.T, ordering Ordering) {
+		var (
+			started journal
+			r       *rig
+		)
+		r = newRig(t, Config{Ordering: ordering, Concurrency: 1, Handle: started.handler(func(m *record.Record, _ int) error {
+			if m.Offset == 100 {
+				r.lease.until.Store(0)
+			}
+			return nil
+		})})
+		r.start(0, logOf(1000, nil), offsets.Progress{})
+		settle(time.Minute)
+		require.InDelta(t, 101, len(started.list()), clockStride)
+	})
+}
+
+func TestErrorStopsEverythingByDefault(t *testing.T) {
+	eachOrdering(t, func(t *testing.T, ordering Ordering) {
+		var handled journal
+		r := newRig(t, Config{Ordering: ordering, Concurrency: 1, Retry: RetryPolicy{MaxAttempts: 1}, Handle: handled.handler(failAt(7, errFailed))})
+		lane := r.start(0, logOf(100, nil), offsets.Progress{})
+		r.ended.Wait()
+		require.ErrorIs(t, r.Err(), errFailed)
+		require.Equal(t, span(0, 7), handled.list())
+		require.Equal(t, offsets.Progress{Offset: 7}, lane.Progress())
+	})
+}
+
+func TestAttemptsFollowThePolicyAndTheErrorsWrapper(t *testing.T) {
+	eachOrdering(t, func(t *testing.T, ordering Ordering) {
+		var calls, disposed journal
+		r := newRig(t, Config{
+			Ordering: ordering, Concurrency: 1, Retry: RetryPolicy{MaxAttempts: 3}, GiveUp: disposed.giveUp,
+			Handle: func(_ context.Context, _ *Lane, m *record.Record, attempt int) error {
+				switch calls.add(m.Offset*10 + int64(attempt)); {
+				case m.Offset == 0:
+					panic("boom")
+				case m.Offset == 1:
+					return &RetryError{Err: errFailed}
+				case m.Offset == 2 && attempt < 5:
+					return &RetryError{Err: errFailed, Always: true}
+				}
+				return nil
+			},
+		})
+		lane := r.start(0, logOf(4, nil), offsets.Progress{})
+		settle(time.Hour)
+		require.ElementsMatch(t, []int64{1, 2, 3, 11, 21, 22, 23, 24, 25, 31}, calls.list())
+		require.ElementsMatch(t, []int64{0, 1}, disposed.list())
+		require.Equal(t, offsets.Progress{Offset: 4}, lane.Progress())
+	})
+}
+
+func TestWaitingRetryHoldsNeitherAWorkerNorTheHandOver(t *testing.T) {
+	eachOrdering(t, func(t *testing.T, ordering Ordering) {
+		r := newRig(t, Config{Ordering: ordering, Concurrency: 1, Handle: func(_ context.Context, lane *Lane, _ *record.Record, _ int) error {
+			if lane.Partition == 0 {
+				return errFailed
+			}
+			return nil
+		}})
+		failing := r.start(0, logOf(1, nil), offsets.Progress{})
+		settle(0)
+		healthy := r.start(1, logOf(100, nil), offsets.Progress{})
+		settle(0)
+		require.EqualValues(t, 100, healthy.Status().Handled)
+		require.Equal(t, 1, failing.Status().Retrying)
+
+		before := time.Now()
+		healthy.Stop()
+		require.Equal(t, offsets.Progress{}, r.handOver(failing))
+		require.Zero(t, time.Since(before))
+	})
+}
+
+func TestOffsetWaitsForTheDisposal(t *testing.T) {
+	eachOrdering(t, func(t *testing.T, ordering Ordering) {
+		var (
+			calls    atomic.Int64
+			brokerUp atomic.Bool
+		)
+		r := newRig(t, Config{
+			Ordering: ordering, Concurrency: 1, Retry: RetryPolicy{MaxAttempts: 1},
+			Handle: func(context.Context, *Lane, *record.Record, int) error { calls.Add(1); return errFailed },
+			GiveUp: func(context.Context, *record.Record, *Failure) error {
+				if !brokerUp.Load() {
+					return context.DeadlineExceeded
+				}
+				return nil
+			},
+		})
+		lane := r.start(0, logOf(1, nil), offsets.Progress{})
+		settle(time.Hour)
+		require.Zero(t, lane.Progress().Offset)
+		require.ErrorIs(t, lane.Status().Failure.DisposalErr, context.DeadlineExceeded)
+		brokerUp.Store(true)
+		settle(time.Hour)
+		require.EqualValues(t, 1, lane.Progress().Offset)
+		require.EqualValues(t, 1, calls.Load())
+	})
+}
+
+func TestCancelledWorkIsLeftToTheNextOwner(t *testing.T) {
+	eachOrdering(t, func(t *testing.T, ordering Ordering) {
+		var disposed journal
+		r := newRig(t, Config{
+			Ordering: ordering, Concurrency: 1, Retry: RetryPolicy{MaxAttempts: 1}, GiveUp: disposed.giveUp,
+			Handle: func(ctx context.Context, _ *Lane, _ *record.Record, _ int) error { <-ctx.Done(); return errFailed },
+		})
+		lane := r.start(0, logOf(5, nil), offsets.Progress{})
+		settle(time.Minute)
+		require.Equal(t, time.Minute, lane.Status().Running)
+		lane.Cancel(context.DeadlineExceeded)
+		require.Equal(t, offsets.Progress{}, r.handOver(lane))
+		require.Empty(t, disposed.list())
+		require.NoError(t, r.Err())
+	})
+}
+
+func TestOnlyAcknowledgedMessagesAreFinished(t *testing.T) {
+	eachOrdering(t, func(t *testing.T, ordering Ordering) {
+		var first, second journal
+		log := logOf(10, nil)
+		log[9].Offset = 50
+		r := newRig(t, Config{Ordering: ordering, Concurrency: 1, ManualAck: true, Handle: first.handler(nil)})
+		lane := r.start(0, log, offsets.Progress{})
+		settle(0)
+		require.Len(t, first.list(), 10)
+		require.Equal(t, offsets.Progress{}, lane.Progress())
+		for _, offset := range []int64{1, 0, 5, 5, 8} {
+			lane.Ack(offset, false)
+		}
+		stored := r.handOver(lane)
+		require.EqualValues(t, 2, stored.Offset)
+
+		r = newRig(t, Config{Ordering: ordering, Concurrency: 1, ManualAck: true, Handle: second.handler(nil)})
+		lane = r.start(0, log, stored)
+		settle(0)
+		require.Equal(t, []int64{2, 3, 4, 6, 7, 50}, second.list())
+		lane.Ack(7, true)
+		if ordering.Pooled() {
+			require.EqualValues(t, 2, lane.Progress().Offset)
+		} else {
+			require.Equal(t, offsets.Progress{Offset: 9}, lane.Progress(), "it rests after the last acknowledged message")
+		}
+	})
+}
+
+func TestUnacknowledgedMessagesStopTheReading(t *testing.T) {
+	eachOrdering(t, func(t *testing.T, ordering Ordering) {
+		log := logOf(20_000, nil)
+		for i := range log {
+			log[i].Offset *= 64
+		}
+		var handled journal
+		r := newRig(t, Config{Ordering: ordering, Concurrency: 1, ManualAck: true, Handle: handled.handler(nil)})
+		lane := r.start(0, log, offsets.Progress{})
+		settle(0)
+		require.True(t, lane.Status().Backlogged)
+		require.Less(t, len(handled.list()), len(log))
+		for _, offset := range handled.list() {
+			lane.Ack(offset, false)
+		}
+		settle(0)
+		require.Len(t, handled.list(), len(log))
+	})
+}
+
+func BenchmarkEmptyHandler(b *testing.B) {
+	for name, ordering := range map[string]Ordering{"Serial": Serial, "ByKey": ByKey} {
+		b.Run(name, func(b *testing.B) {
+			const partitions = 64
+			log := logOf(b.N/partitions+1, func(i int) string { return strconv.Itoa(i % 1000) })
+			r := newRig(b, Config{Ordering: ordering, Concurrency: 16, Handle: func(context.Context, *Lane, *record.Record, int) error { return nil }})
+			b.ReportAllocs()
+			b.ResetTimer()
+			for partition := range int32(partitions) {
+				r.start(partition, log, offsets.Progress{})
+			}
+			for r.cfg.Handled.Load() < uint64(partitions*len(log)) {
+				time.Sleep(time.Millisecond)
+			}
+		})
+	}
+}
