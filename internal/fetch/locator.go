@@ -1,0 +1,120 @@
+package fetch
+
+import (
+	"context"
+	"time"
+
+	"github.com/zkconsumer/kafka"
+	"github.com/zkconsumer/kafka/internal/cluster"
+)
+
+const (
+	// leaderMaxAge is how old the metadata may be that places a newly opened stream.
+	leaderMaxAge = time.Second
+
+	locateTimeout = 10 * time.Second
+)
+
+// unplace takes s from its broker, and has the locator find its leader. f.mu is held.
+func (f *Fetcher) unplace(s *Stream) {
+	s.place(nil)
+	f.unplaced[s] = struct{}{}
+	f.update(s)
+	f.relocate.raise()
+}
+
+// place moves s to a broker, or to none. f.mu is held.
+func (s *Stream) place(to *broker) {
+	if from := s.broker; from != nil {
+		from.leave(s)
+	}
+	s.broker, s.need, s.reserved = to, needNothing, 0
+	s.turn++
+	if to != nil {
+		to.streams[s] = struct{}{}
+	}
+}
+
+// runLocator finds leaders for the streams that have none.
+func (f *Fetcher) runLocator() {
+	for pause := time.Duration(0); f.relocate.wait(f.ctx, pause); {
+		var due []*Stream
+		for due, pause = f.dueStreams(); len(due) > 0 && f.ctx.Err() == nil; due, pause = f.dueStreams() {
+			f.locate(due)
+		}
+	}
+}
+
+// dueStreams returns the streams to locate now, and the time until the next
+// one is due, or 0. Streams that are nearly due come along, to share the request.
+func (f *Fetcher) dueStreams() (due []*Stream, pause time.Duration) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	now, ripe := time.Now(), false
+	for s := range f.unplaced {
+		wait := s.retryAt.Sub(now)
+		ripe = ripe || wait <= 0
+		if wait <= s.backoff/2 {
+			due = append(due, s)
+		}
+		if wait > 0 && (pause == 0 || wait < pause) {
+			pause = wait
+		}
+	}
+	if !ripe {
+		return nil, pause
+	}
+	return due, pause
+}
+
+func (f *Fetcher) locate(streams []*Stream) {
+	parts, maxAge := make([]kafka.TopicPartition, len(streams)), leaderMaxAge
+	f.mu.Lock()
+	for i, s := range streams {
+		parts[i] = s.tp
+		if s.leader.Addr != "" {
+			maxAge = 0
+		}
+	}
+	f.mu.Unlock()
+
+	ctx, cancel := context.WithTimeout(f.ctx, locateTimeout)
+	defer cancel()
+	topics, err := f.cluster.Locate(ctx, parts, maxAge)
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, s := range streams {
+		if s.closed || f.ctx.Err() != nil {
+			continue
+		}
+		leader, cause := cluster.Leader{}, err
+		if err == nil {
+			leader, cause = topics[s.tp.Topic].Leader(s.tp.Partition)
+		}
+		if cause != nil {
+			f.fail(s, cause)
+		} else {
+			f.follow(s, leader)
+		}
+	}
+}
+
+// follow gives s to its leader. f.mu is held.
+func (f *Fetcher) follow(s *Stream, leader cluster.Leader) {
+	delete(f.unplaced, s)
+	var noID cluster.TopicID
+	if s.topicID != noID && leader.TopicID != noID && leader.TopicID != s.topicID {
+		if s.next > 0 {
+			f.finish(s, &TruncatedError{Offset: s.next, DivergedAt: 0})
+			return
+		}
+		s.topicID, s.fetched.epoch, s.consumed.epoch = noID, cluster.NoEpoch, cluster.NoEpoch
+	}
+	s.leader, s.unheard, s.barren = leader, true, false
+	if s.fetched.epoch != cluster.NoEpoch {
+		s.checks |= checkEpoch
+	}
+	s.place(f.broker(leader.Addr))
+	f.update(s)
+}
