@@ -1,0 +1,159 @@
+package zkconsumer
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/zkconsumer/kafka/balancer"
+	"github.com/zkconsumer/kafka/internal/backoff"
+	"github.com/zkconsumer/kafka/internal/discover"
+	"github.com/zkconsumer/kafka/internal/dispatch"
+	"github.com/zkconsumer/kafka/internal/fetch"
+	"github.com/zkconsumer/kafka/offsets"
+	"github.com/zkconsumer/kafka/registry"
+)
+
+// Option is a setting for [New] or [NewClient]. Of two for the same thing, the later wins.
+type Option func(*config) error
+
+type config struct {
+	servers discover.Settings
+
+	group        string
+	topics       []string
+	pattern      string
+	subscription registry.Subscription
+
+	strategy       balancer.Strategy
+	legacyStrategy balancer.Strategy
+	adoptAfter     time.Duration
+
+	store          offsets.Store
+	initial        InitialOffset
+	outOfRange     OutOfRangePolicy
+	commitInterval time.Duration
+	stopAtEnd      bool
+
+	grace           time.Duration
+	shutdownTimeout time.Duration
+
+	fetch      fetch.Config
+	dispatch   dispatch.Config
+	deadLetter string
+	skipFailed bool
+	hooks      Hooks
+}
+
+var defaultBackoff = backoff.Policy{Initial: 100 * time.Millisecond, Max: 30 * time.Second}
+
+func newConfig(opts []Option) (*config, error) {
+	cfg := &config{
+		servers:        discover.Settings{Logger: slog.Default()},
+		strategy:       balancer.Sticky(),
+		adoptAfter:     15 * time.Second,
+		commitInterval: 5 * time.Second,
+		grace:          10 * time.Second,
+		fetch:          fetch.Config{Budget: 64 << 20, MaxBatchBytes: 128 << 20},
+		dispatch: dispatch.Config{
+			Concurrency: 16,
+			Retry:       dispatch.RetryPolicy{MaxAttempts: 1, Backoff: defaultBackoff},
+			BatchSize:   500,
+			BatchWait:   100 * time.Millisecond,
+		},
+	}
+	for i, opt := range opts {
+		if opt == nil {
+			return nil, invalid("opts", "option %d is nil", i)
+		}
+		if err := opt(cfg); err != nil {
+			return nil, err
+		}
+	}
+	cfg.servers.Zookeeper.Logger = cfg.servers.Logger
+	if cfg.shutdownTimeout == 0 {
+		cfg.shutdownTimeout = cfg.grace + 10*time.Second
+	}
+	return cfg, nil
+}
+
+// subscribe completes the settings of a consumer, and checks those that depend on
+// one another.
+func (c *config) subscribe(group string, topics []string) error {
+	if err := registry.ValidateName(group); err != nil {
+		return invalid("group", "%w", err)
+	}
+	for _, topic := range topics {
+		if err := registry.ValidateName(topic); err != nil {
+			return invalid("topics", "%w", err)
+		}
+	}
+	c.group, c.topics = group, slices.Compact(slices.Sorted(slices.Values(topics)))
+	c.subscription = newSubscription(c.topics, c.pattern)
+
+	switch covered, _ := c.subscription.Expand([]string{c.deadLetter}); {
+	case len(topics) == 0 && c.pattern == "":
+		return invalid("topics", "give at least one, or WithTopicPattern")
+	case c.servers.Zookeeper.Connect == "":
+		return invalid("WithZookeeper", "it is required")
+	case c.deadLetter != "" && c.skipFailed:
+		return invalid("WithSkipFailed", "it excludes WithDeadLetter")
+	case c.deadLetter != "" && covered[c.deadLetter] > 0:
+		return invalid("WithDeadLetter", "the consumer would read its own dead letters from %q", c.deadLetter)
+	}
+	return nil
+}
+
+// newSubscription folds topics into the pattern, if there is one, because legacy
+// clients understand a list of names or one expression, but not both.
+func newSubscription(topics []string, pattern string) registry.Subscription {
+	if pattern == "" {
+		streams := make(map[string]int, len(topics))
+		for _, topic := range topics {
+			streams[topic] = 1
+		}
+		return registry.Subscription{Pattern: registry.Static, Streams: streams}
+	}
+	var choices []string
+	for _, topic := range topics {
+		choices = append(choices, regexp.QuoteMeta(topic))
+	}
+	return registry.Subscription{Pattern: registry.Allow, Streams: map[string]int{strings.Join(append(choices, pattern), "|"): 1}}
+}
+
+func invalid(field, format string, args ...any) error {
+	return fmt.Errorf("%w: %s: %w", ErrInvalidOption, field, fmt.Errorf(format, args...))
+}
+
+// option makes an [Option] that applies set, unless its argument has a problem.
+func option(field string, problem error, set func(*config)) Option {
+	return func(c *config) error {
+		if problem != nil {
+			return invalid(field, "%w", problem)
+		}
+		set(c)
+		return nil
+	}
+}
+
+// within checks that a value lies between two limits, both included.
+func within[T ~int | ~int64](value, least, most T) error {
+	if value < least || value > most {
+		return fmt.Errorf("%v is not between %v and %v", value, least, most)
+	}
+	return nil
+}
+
+// longest bounds the durations that can be set, far from any overflow.
+const longest = 1000 * time.Hour
+
+func notNil(isNil bool) error {
+	if isNil {
+		return errors.New("it is nil")
+	}
+	return nil
+}

@@ -1,0 +1,83 @@
+package zkconsumer
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/zkconsumer/kafka/internal/dispatch"
+)
+
+// Hooks are called as a member's state changes. Any may be nil, and any may call
+// every method of the [Consumer] except those that run it.
+//
+// For one partition, Assigned is followed by its messages and then by Revoked or
+// Lost, and none of these overlap. Under [Serial] these three hooks also never overlap
+// each other or any handler, so they share the handler's state without locks. One
+// rebalance can bring several calls. A panic in one ends the consumer.
+//
+// The other four only observe. They are called in order, on one goroutine of their
+// own, and hold nothing up; if they fall 1,024 calls behind, further ones are dropped.
+type Hooks struct {
+	// Assigned is called with the offsets at which newly claimed partitions start,
+	// before their first message. [Consumer.Seek] here changes the start.
+	Assigned func(ctx context.Context, starts map[TopicPartition]int64)
+	// Revoked is called before partitions are handed over, and at shutdown. Their
+	// handlers have returned and they are still owned: what is flushed and acknowledged
+	// here is part of the last commit. An error ends the consumer. The context ends
+	// after the grace period, or with the session.
+	Revoked func(ctx context.Context, partitions []TopicPartition) error
+	// Lost is called for partitions that went without a hand-over, once their handlers
+	// have returned. Nothing more can be committed: their next owner repeats what was not.
+	Lost func(partitions []TopicPartition)
+
+	// Committed is called with the offsets that a commit has stored.
+	Committed func(offsets map[TopicPartition]int64)
+	// Connected is called when contact with ZooKeeper is made or regained.
+	Connected func()
+	// Disconnected is called when that contact ends, which stops delivery. The
+	// partitions are kept until the session ends.
+	Disconnected func()
+	// Error is called with each fault that the member carries on through, such as a
+	// [HandlerError] that is retried, a [GapError] or a failed commit.
+	Error func(err error)
+}
+
+// observer calls the hooks that only observe.
+type observer struct {
+	log   *slog.Logger
+	calls chan func()
+}
+
+func newObserver(log *slog.Logger) *observer {
+	return &observer{log: log, calls: make(chan func(), 1024)}
+}
+
+// tell queues a call, unless it is nil. It never waits.
+func (o *observer) tell(call func()) {
+	if call == nil {
+		return
+	}
+	select {
+	case o.calls <- call:
+	default:
+		o.log.Debug("dropped a hook's call, because an earlier one has not returned")
+	}
+}
+
+// run makes calls until stop is closed and none is left.
+func (o *observer) run(stop <-chan struct{}) {
+	for {
+		var call func()
+		select {
+		case call = <-o.calls:
+		case <-stop:
+			if len(o.calls) == 0 {
+				return
+			}
+			call = <-o.calls
+		}
+		if err := dispatch.Protect(func() error { call(); return nil }); err != nil {
+			o.log.Error("a hook panicked", "error", err)
+		}
+	}
+}

@@ -1,0 +1,105 @@
+package zkconsumer
+
+import (
+	"context"
+	"iter"
+
+	"github.com/zkconsumer/kafka/internal/dispatch"
+	"github.com/zkconsumer/kafka/internal/fetch/record"
+)
+
+// Messages is [Consumer.Each] as a loop, under the [Serial] ordering:
+//
+//	for m, err := range c.Messages(ctx) {
+//		if err != nil {
+//			return err
+//		}
+//		...
+//	}
+//
+// The body runs on the caller's goroutine. A message is finished when the body goes
+// on to the next. Leaving the loop, by break, return or panic, commits and leaves the
+// group before it goes on. The message on which it is left may have failed, so it is
+// delivered again, unless the body has called [Message.Ack].
+//
+// An error comes at most once, last, and without a message. After the loop was left
+// it can only be logged.
+func (c *Consumer) Messages(ctx context.Context) iter.Seq2[Message, error] {
+	return func(yield func(Message, error) bool) {
+		if c.cfg.dispatch.Ordering != dispatch.Serial {
+			yield(Message{}, invalid("WithOrdering", "a loop needs Serial"))
+			return
+		}
+		ctx, stop := context.WithCancel(ctx)
+		loop := &loop{yield: yield, stop: stop, turns: make(chan func()), turned: make(chan struct{}, 1), ended: make(chan struct{})}
+		delivery := c.cfg.dispatch
+		delivery.Handle, delivery.Run = loop.handle, loop.submit
+
+		var err error
+		finished := make(chan struct{})
+		go func() {
+			defer close(finished)
+			err = c.run(ctx, delivery)
+		}()
+		defer func() {
+			stop()
+			close(loop.ended)
+			if <-finished; err != nil {
+				c.cfg.servers.Logger.Error("the consumer ended with an error after its loop was left", "group", c.cfg.group, "error", err)
+			}
+		}()
+		loop.serve(finished)
+		if failure := err; failure != nil && !loop.left {
+			err = nil
+			yield(Message{}, failure)
+		}
+	}
+}
+
+// loop runs the lanes' turns on the goroutine of a range loop, one at a time.
+type loop struct {
+	yield  func(Message, error) bool
+	stop   context.CancelFunc
+	turns  chan func()
+	turned chan struct{}
+	ended  chan struct{}
+	left   bool // only the loop's goroutine uses it
+}
+
+func (l *loop) serve(finished <-chan struct{}) {
+	for {
+		select {
+		case turn := <-l.turns:
+			turn()
+			l.turned <- struct{}{}
+		case <-finished:
+			return
+		}
+	}
+}
+
+// submit is called by the one lane that has the serial slot.
+func (l *loop) submit(turn func()) (ran bool) {
+	select {
+	case l.turns <- turn:
+	case <-l.ended:
+		return false
+	}
+	select {
+	case <-l.turned:
+		return true
+	case <-l.ended:
+		return false
+	}
+}
+
+func (l *loop) handle(_ context.Context, lane *dispatch.Lane, r *record.Record, attempt int) error {
+	var m Message
+	m.fill(lane, r, attempt)
+	if !l.left && l.yield(m, nil) {
+		return nil
+	}
+	l.left = true
+	l.stop()
+	return dispatch.ErrAbandoned
+}

@@ -1,0 +1,89 @@
+package zkconsumer
+
+import (
+	"context"
+	"time"
+
+	"github.com/zkconsumer/kafka"
+	"github.com/zkconsumer/kafka/internal/dispatch"
+	"github.com/zkconsumer/kafka/internal/fetch/record"
+)
+
+// TopicPartition names one partition of a topic.
+type TopicPartition = kafka.TopicPartition
+
+// Header is one header of a message.
+type Header = kafka.Header
+
+// Message is one message of a partition.
+//
+// Its bytes stay valid for as long as they are kept, but may keep alive the whole
+// fetch that they came in: copy what you keep for long. A retry gets the same bytes,
+// so a handler should not change them.
+type Message struct {
+	Topic     string
+	Partition int32
+	// Offset ascends within a partition, not always by one.
+	Offset     int64
+	Key, Value []byte
+	Headers    []Header
+	// Timestamp is zero for messages in the format from before Kafka 0.10.
+	Timestamp time.Time
+	// Attempt counts the deliveries under the present claim, from 1.
+	Attempt int
+
+	lane *dispatch.Lane
+}
+
+func (m *Message) fill(lane *dispatch.Lane, r *record.Record, attempt int) {
+	m.Topic, m.Partition, m.Offset = lane.Topic, lane.Partition, r.Offset
+	m.Key, m.Value, m.Headers = r.Key, r.Value, r.Headers
+	m.Timestamp, m.Attempt, m.lane = timestamp(r), attempt, lane
+}
+
+func timestamp(r *record.Record) time.Time {
+	if r.Timestamp < 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(r.Timestamp)
+}
+
+// TopicPartition returns the partition that the message came from.
+func (m Message) TopicPartition() TopicPartition {
+	return TopicPartition{Topic: m.Topic, Partition: m.Partition}
+}
+
+// Ack marks the message as finished, under [WithManualAck]. Any goroutine may call
+// it, in any order and more than once. After the partition has moved away, or has
+// been moved by a seek, it does nothing.
+//
+// In the loop of [Consumer.Messages] it marks the message on which the loop is about
+// to be left. Otherwise it does nothing.
+func (m Message) Ack() {
+	if m.lane != nil {
+		m.lane.Ack(m.Offset, false)
+	}
+}
+
+// AckThrough is [Message.Ack] for this message and all before it in its partition.
+// Under [ByKey] and [Unordered], where those may not have been delivered yet, it
+// acknowledges this message alone.
+func (m Message) AckThrough() {
+	if m.lane != nil {
+		m.lane.Ack(m.Offset, true)
+	}
+}
+
+// Handler handles one message. Returning nil finishes it; what follows an error or
+// a panic is set by [WithRetry].
+//
+// Its context carries the values of the one given to [Consumer.Each], but ends only
+// when the partition is lost ([ErrPartitionLost]) or the grace period is over
+// ([ErrGracePeriodOver]); see [context.Cause]. A message that fails after that is
+// left to the partition's next owner.
+type Handler func(ctx context.Context, m Message) error
+
+// BatchHandler handles messages of one partition, in order and never none. The slice
+// is reused after the call; the messages in it may be kept. Returning nil finishes
+// them all, and [FailedAt] some. Its context is as a [Handler]'s.
+type BatchHandler func(ctx context.Context, batch []Message) error
