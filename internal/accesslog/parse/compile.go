@@ -143,6 +143,8 @@ func (b *builder) finish() error {
 		return errors.New("want auto, common, combined, vhost-combined, json, or a string with nginx's $variables or Apache's %directives")
 	case !has(roleTime) && b.timeLayout == "":
 		return errors.New("it has no time ($time_local, $time_iso8601, $msec or %t)")
+	case !has(roleTime) && !strings.Contains(b.timeLayout, "06"):
+		return errors.New("its time has no year")
 	case !has(roleStatus):
 		return errors.New("it has no status ($status or %>s)")
 	}
