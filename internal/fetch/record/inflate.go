@@ -151,7 +151,9 @@ func (in *inflater) unzstd(dst, src []byte) (int, error) {
 		}
 	}
 	out, err := in.zstd.DecodeAll(src, dst[:0])
-	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || len(out) > len(dst) {
+	// A block that overflows dst can fail with the same errors as a bad one.
+	const maxBlock = 128 << 10
+	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || len(out) > len(dst) || err != nil && len(dst)-len(out) < maxBlock {
 		return 0, errNoRoom
 	}
 	if len(out) > 0 && &out[0] != &dst[0] {
