@@ -160,6 +160,7 @@ type op struct {
 	node    string
 	data    []byte
 	version int32
+	acl     []ACL // of a new znode, in place of the session's
 }
 
 // put writes a znode on condition that it still is as it was read.
@@ -172,7 +173,7 @@ func put(node string, data []byte, was znode) op {
 
 // size estimates the op's bytes on the wire, from above.
 func (s *Session) size(o op) int {
-	return len(s.chroot) + len(o.node) + len(o.data) + 32 + 64*len(s.acl)
+	return len(s.chroot) + len(o.node) + len(o.data) + 32 + 64*max(len(s.acl), len(o.acl))
 }
 
 // outcome tells more of an atomic write than its error does.
@@ -225,11 +226,15 @@ func (s *Session) request(o op) any {
 	if data == nil {
 		data = []byte{} // some readers fail on a null payload
 	}
+	acl := o.acl
+	if acl == nil {
+		acl = s.acl
+	}
 	switch o.kind {
 	case opCreate:
-		return &zk.CreateRequest{Path: fullPath, Data: data, Acl: s.acl, Flags: zk.FlagPersistent}
+		return &zk.CreateRequest{Path: fullPath, Data: data, Acl: acl, Flags: zk.FlagPersistent}
 	case opCreateEphemeral:
-		return &zk.CreateRequest{Path: fullPath, Data: data, Acl: s.acl, Flags: zk.FlagEphemeral}
+		return &zk.CreateRequest{Path: fullPath, Data: data, Acl: acl, Flags: zk.FlagEphemeral}
 	case opSet:
 		return &zk.SetDataRequest{Path: fullPath, Data: data, Version: o.version}
 	case opDelete:

@@ -79,8 +79,10 @@ func (m *member) register(ctx context.Context, s *session) error {
 	if err := checkCompatible(membership); err != nil {
 		return err
 	}
-	s.id, err = s.group.Register(m.cfg.subscription)
-	return err
+	if s.id, err = s.group.Register(m.cfg.subscription); err != nil {
+		return err
+	}
+	return s.group.NoteStore(m.cfg.store.Note())
 }
 
 // enter makes a registered session the member's.

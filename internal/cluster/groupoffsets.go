@@ -22,12 +22,17 @@ const coordinatorPatience = 90 * time.Second
 // partitions that have none. From Kafka 2.5 on it waits for transactions that
 // have offsets pending.
 func (c *Cluster) FetchOffsets(ctx context.Context, group string, parts []kafka.TopicPartition) (map[kafka.TopicPartition]int64, error) {
-	offsets := make(map[kafka.TopicPartition]int64, len(parts))
 	if len(parts) == 0 {
-		return offsets, nil
+		return map[kafka.TopicPartition]int64{}, nil
 	}
+	return c.fetchOffsets(ctx, group, parts, true)
+}
+
+// fetchOffsets takes no parts to mean all, which brokers understand from 0.10.2 on.
+func (c *Cluster) fetchOffsets(ctx context.Context, group string, parts []kafka.TopicPartition, stable bool) (map[kafka.TopicPartition]int64, error) {
+	offsets := make(map[kafka.TopicPartition]int64, len(parts))
 	req := kmsg.NewPtrOffsetFetchRequest()
-	req.Group, req.RequireStable = group, true
+	req.Group, req.RequireStable = group, stable
 	for name, partitions := range byTopic(parts) {
 		req.Topics = append(req.Topics, kmsg.OffsetFetchRequestTopic{Topic: name, Partitions: partitions})
 	}
@@ -60,14 +65,25 @@ func (c *Cluster) FetchOffsets(ctx context.Context, group string, parts []kafka.
 }
 
 // CommitOffsets stores offsets in Kafka from outside the group's membership.
-// Kafka refuses that while the group has members of its own.
+// Kafka refuses that while the group has members of its own. After an error,
+// some of the offsets may be stored.
 func (c *Cluster) CommitOffsets(ctx context.Context, group string, offsets map[kafka.TopicPartition]int64) error {
-	if len(offsets) == 0 {
-		return nil
+	for parts := range slices.Chunk(slices.SortedFunc(maps.Keys(offsets), kafka.TopicPartition.Compare), offsetsPerCommit) {
+		if err := c.commitOffsets(ctx, group, parts, offsets); err != nil {
+			return err
+		}
 	}
+	return nil
+}
+
+// offsetsPerCommit keeps a commit, which the broker stores as one batch, under
+// the default limit of 1 MB even with the longest names.
+const offsetsPerCommit = 1500
+
+func (c *Cluster) commitOffsets(ctx context.Context, group string, parts []kafka.TopicPartition, offsets map[kafka.TopicPartition]int64) error {
 	req := kmsg.NewPtrOffsetCommitRequest()
 	req.Group, req.Generation, req.RetentionTimeMillis = group, -1, -1
-	for name, partitions := range byTopic(slices.Collect(maps.Keys(offsets))) {
+	for name, partitions := range byTopic(parts) {
 		topic := kmsg.OffsetCommitRequestTopic{Topic: name}
 		for _, p := range partitions {
 			topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitRequestTopicPartition{

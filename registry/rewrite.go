@@ -1,0 +1,111 @@
+package registry
+
+import (
+	"context"
+	"path"
+	"slices"
+	"strconv"
+
+	"github.com/zkconsumer/kafka"
+)
+
+// Edit is an operator's change to one partition.
+type Edit struct {
+	kafka.TopicPartition
+	// Offset is what to store. [NoOffset] leaves the offset znode alone.
+	Offset int64
+	// KeepFinished spares the record of finished offsets, which is deleted otherwise.
+	KeepFinished bool
+}
+
+// Rewrite is an operator's change to a group's offsets.
+type Rewrite struct {
+	// Edits are made in the order given; monitors such as Burrow want it ascending.
+	Edits []Edit
+	// DropStoreNote deletes the [StoreNote], together with the last edit.
+	DropStoreNote bool
+	// WhileHeld, if set, makes each edit also claim its partition. It is called with
+	// the number of edits made, if any were, before the claims are given up. A member
+	// that joins meanwhile waits for them, and so sees what WhileHeld writes elsewhere.
+	WhileHeld func(done int)
+}
+
+// operatorName is the content of the claims that a [Rewrite] holds. Kafka's tools
+// expect a stream number.
+const operatorName = "zkgroups-0"
+
+// Rewrite makes the edits, creating the group if need be. Each request is atomic, and
+// fails with [ErrLive] if the group has a member at that moment. A request holds about
+// 2,000 edits. The snapshot must not be used for another change afterwards.
+func (s *Snapshot) Rewrite(ctx context.Context, change Rewrite) (Progress, error) {
+	if len(change.Edits) == 0 {
+		return Progress{}, nil
+	}
+	g := s.group
+	records, err := s.listPartitions(finishedNode)
+	if err != nil {
+		return Progress{}, err
+	}
+	for _, node := range records {
+		s.found[node] = true
+	}
+	items := make([][]op, len(change.Edits))
+	items[0] = s.create(g.root+ownersNode, g.root+offsetsNode) // Ruby clients need both
+	for i, edit := range change.Edits {
+		items[i] = append(items[i], s.editOps(edit, change.WhileHeld != nil)...)
+	}
+	if last := len(items) - 1; change.DropStoreNote && s.found[g.root+storeNode] {
+		items[last] = append(items[last], op{kind: opDelete, node: g.root + storeNode, version: anyVersion})
+	}
+	progress, err := g.writeWhileIdle(ctx, items)
+	if change.WhileHeld != nil && progress.Done > 0 {
+		change.WhileHeld(progress.Done)
+		g.dropClaims(change.Edits[:progress.Done])
+	}
+	return progress, err
+}
+
+// create returns the ops that create those of the nodes that are missing.
+func (s *Snapshot) create(nodes ...string) (ops []op) {
+	for _, node := range nodes {
+		if !s.found[node] {
+			s.found[node] = true
+			ops = append(ops, op{kind: opCreate, node: node})
+		}
+	}
+	return ops
+}
+
+func (s *Snapshot) editOps(edit Edit, hold bool) (ops []op) {
+	g := s.group
+	node := g.partitionNode(offsetsNode, edit.TopicPartition)
+	text := strconv.AppendInt(nil, edit.Offset, 10)
+	switch stored, exists := s.Offsets[edit.TopicPartition]; {
+	case exists && edit.Offset == NoOffset:
+		ops = []op{{kind: opCheck, node: node, version: stored.version}}
+	case exists:
+		ops = []op{{kind: opSet, node: node, data: text, version: stored.version}}
+	case edit.Offset != NoOffset:
+		ops = append(s.create(path.Dir(node)), op{kind: opCreate, node: node, data: text})
+	}
+	if record := g.partitionNode(finishedNode, edit.TopicPartition); s.found[record] && !edit.KeepFinished {
+		ops = append(ops, op{kind: opDelete, node: record, version: anyVersion})
+	}
+	if hold {
+		claim := g.partitionNode(ownersNode, edit.TopicPartition)
+		ops = append(append(ops, s.create(path.Dir(claim))...), op{kind: opCreateEphemeral, node: claim, data: []byte(operatorName)})
+	}
+	return ops
+}
+
+// dropClaims does not wait for the end of the session, which removes any it misses.
+func (g *Group) dropClaims(edits []Edit) {
+	const perRequest = 500 // with the longest names, still under maxMultiBytes
+	for chunk := range slices.Chunk(edits, perRequest) {
+		ops := make([]op, len(chunk))
+		for i, edit := range chunk {
+			ops[i] = op{kind: opDelete, node: g.partitionNode(ownersNode, edit.TopicPartition), version: 0}
+		}
+		_, _ = g.session.multi(ops...)
+	}
+}

@@ -1,0 +1,185 @@
+package registry
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/zkconsumer/kafka"
+)
+
+const consumersNode = "/consumers"
+
+// ValidateExistingGroup checks that a name can be a group's znode. It allows more
+// than [ValidateName], because the Ruby and Go clients check nothing.
+func ValidateExistingGroup(name string) error {
+	if name == "" {
+		return errors.New("the group's name is empty")
+	}
+	// ZooKeeper's own rule for paths.
+	illegal := func(r rune) bool {
+		return r == '/' || unicode.IsControl(r) || r >= 0xd800 && r <= 0xf8ff || r >= 0xfff0
+	}
+	if name == "." || name == ".." || !utf8.ValidString(name) || strings.ContainsFunc(name, illegal) {
+		return fmt.Errorf("%.100q cannot be the name of a group", name)
+	}
+	return nil
+}
+
+// Overview is what can be said of a group without reading its partitions.
+type Overview struct {
+	Name    string
+	Members []Member // ordered by id
+	// Topics are those for which the group has, or once had, offsets or claims.
+	Topics []string
+}
+
+// Groups lists all groups, ordered by name.
+func (s *Session) Groups() ([]Overview, error) {
+	consumers, err := s.list(consumersNode)
+	if err != nil {
+		return nil, err
+	}
+	slices.Sort(consumers.children)
+	groups := make([]Overview, len(consumers.children))
+	return groups, pipeline(len(groups), func(i int) (err error) {
+		g := s.Group(consumers.children[i])
+		groups[i].Name = g.name
+		if groups[i].Members, err = g.liveMembers(); err != nil {
+			return err
+		}
+		dirs, err := getAll([]string{g.root + offsetsNode, g.root + ownersNode}, s.list)
+		groups[i].Topics = slices.Compact(slices.Sorted(slices.Values(slices.Concat(dirs[0].children, dirs[1].children))))
+		return err
+	})
+}
+
+// liveMembers is [Group.Members] for someone who is not a member.
+func (g *Group) liveMembers() ([]Member, error) {
+	ids, err := g.session.list(g.root + idsNode)
+	if err != nil {
+		return nil, err
+	}
+	slices.Sort(ids.children)
+	nodes, err := getAll(under(g.root+idsNode, ids.children), g.session.get)
+	var members []Member
+	for i, node := range nodes {
+		if node.exists {
+			members = append(members, parseMember(ids.children[i], node.data))
+		}
+	}
+	return members, err
+}
+
+// HasTopic reports whether Kafka has registered a topic.
+func (s *Session) HasTopic(name string) (bool, error) {
+	z, err := s.get(topicsNode + "/" + name)
+	return z.exists, err
+}
+
+// StoredOffset is one offset znode.
+type StoredOffset struct {
+	// Offset is [NoOffset] if the znode is empty, negative or damaged.
+	Offset int64
+	// Damaged is the znode's content, if that is not a number.
+	Damaged string
+	// Written is the time of the last commit, or of the last claim by one of our members.
+	Written time.Time
+
+	version int32
+}
+
+// Snapshot is a group's znodes. They are read one by one, not at one instant.
+// Changes made through it fail if an offset has been written since it was read.
+type Snapshot struct {
+	Name    string
+	Exists  bool
+	Members []Member // ordered by id
+	Store   StoreNote
+	Offsets map[kafka.TopicPartition]StoredOffset
+	// Owners has the content of each claim; see [Family.OwnerName].
+	Owners map[kafka.TopicPartition]string
+
+	group *Group
+	found map[string]bool // the znodes, other than offsets, that were seen to exist
+}
+
+// Snapshot reads the group as it is on the ensemble's leader.
+func (g *Group) Snapshot() (*Snapshot, error) {
+	if err := g.session.confirm(); err != nil {
+		return nil, err
+	}
+	top, err := getAll([]string{g.root, g.root + storeNode}, g.session.get)
+	if err != nil {
+		return nil, err
+	}
+	s := &Snapshot{
+		Name: g.name, Exists: top[0].exists, Store: decodeStoreNote(top[1].data),
+		Offsets: map[kafka.TopicPartition]StoredOffset{}, Owners: map[kafka.TopicPartition]string{},
+		group: g, found: map[string]bool{g.root + storeNode: top[1].exists},
+	}
+	if s.Members, err = g.liveMembers(); err != nil {
+		return nil, err
+	}
+	err = s.readPartitions(ownersNode, func(topic, name string, z znode) {
+		// pykafka's claims are named owners/b'<topic>'/<leader>-<partition>.
+		topic = strings.Trim(strings.TrimPrefix(topic, "b'"), "'")
+		if tp, ok := parsePartition(topic, name[strings.LastIndexByte(name, '-')+1:]); ok {
+			s.Owners[tp] = string(z.data)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s, s.readPartitions(offsetsNode, func(topic, name string, z znode) {
+		tp, ok := parsePartition(topic, name)
+		if !ok || name != strconv.Itoa(int(tp.Partition)) {
+			s.found[g.root+offsetsNode+"/"+topic+"/"+name] = true // a stray, which no client reads
+			return
+		}
+		stored := StoredOffset{Written: time.UnixMilli(z.stat.Mtime), version: z.stat.Version}
+		var damage error
+		if stored.Offset, damage = g.parseOffset(tp, z.data); damage != nil {
+			stored.Damaged = string(z.data)
+		}
+		s.Offsets[tp] = stored
+	})
+}
+
+// listPartitions returns the znodes <kind>/<topic>/<name>, and notes their parents.
+func (s *Snapshot) listPartitions(kind string) ([]string, error) {
+	g := s.group
+	top, err := g.session.list(g.root + kind)
+	if err != nil {
+		return nil, err
+	}
+	s.found[g.root+kind] = top.exists
+	parents := under(g.root+kind, top.children)
+	topics, err := getAll(parents, g.session.list)
+	var nodes []string
+	for i, topic := range topics {
+		s.found[parents[i]] = topic.exists
+		nodes = append(nodes, under(parents[i], topic.children)...)
+	}
+	return nodes, err
+}
+
+func (s *Snapshot) readPartitions(kind string, use func(topic, name string, z znode)) error {
+	nodes, err := s.listPartitions(kind)
+	if err != nil {
+		return err
+	}
+	found, err := getAll(nodes, s.group.session.get)
+	for i, z := range found {
+		if z.exists {
+			use(path.Base(path.Dir(nodes[i])), path.Base(nodes[i]), z)
+		}
+	}
+	return err
+}
