@@ -55,11 +55,7 @@ func finalError(failure *dispatch.Failure) *HandlerError {
 // cancelled, so one that is given up may still arrive, as a duplicate.
 func (d *disposal) deadLetter(ctx context.Context, r *record.Record, failure *dispatch.Failure) error {
 	m := d.member
-	letter := deadletter.Letter{
-		Key: r.Key, Value: r.Value, Headers: r.Headers, Timestamp: timestamp(r),
-		Group: m.cfg.group, Origin: failure.TopicPartition, Offset: r.Offset,
-		Attempts: failure.Attempts, Error: failure.Err.Error(),
-	}
+	letter := m.letterFor(r, failure)
 	sent := make(chan error, 1)
 	go func() {
 		err := d.send(ctx, letter)
@@ -77,9 +73,21 @@ func (d *disposal) deadLetter(ctx context.Context, r *record.Record, failure *di
 			return fmt.Errorf("cannot write a dead letter to topic %s: %w", m.cfg.deadLetter, err)
 		}
 	}
+	m.noteDeadLetter(failure)
+	return nil
+}
+
+func (m *member) letterFor(r *record.Record, failure *dispatch.Failure) deadletter.Letter {
+	return deadletter.Letter{
+		Key: r.Key, Value: r.Value, Headers: r.Headers, Timestamp: timestamp(r),
+		Group: m.cfg.group, Origin: failure.TopicPartition, Offset: r.Offset,
+		Attempts: failure.Attempts, Error: failure.Err.Error(),
+	}
+}
+
+func (m *member) noteDeadLetter(failure *dispatch.Failure) {
 	m.consumer.counts.deadLettered.Add(1)
 	m.report("dead-lettered a message", finalError(failure))
-	return nil
 }
 
 func (d *disposal) send(ctx context.Context, letter deadletter.Letter) error {

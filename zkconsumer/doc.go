@@ -33,4 +33,5 @@
 // parallel. [Consumer.Messages] is the same as a loop. [Consumer.EachBatch] delivers
 // batches, [WithManualAck] suits handlers that buffer, and a [Router] gives each
 // topic its handler. [WithRetry] and [WithDeadLetter] say what follows a failure.
+// [Consumer.Transform] writes to Kafka what each message gives, exactly once.
 package zkconsumer

@@ -53,7 +53,8 @@ func (m *member) checkFinishLine() {
 		switch h := m.holdings[tp]; {
 		case h == nil && !s.want[tp]:
 			others[tp] = end
-		case h == nil || h.phase != running || !h.kept() || h.seekTo != nil || !h.lane.Delivered(end):
+		case h == nil || h.phase != running || !h.kept() || h.seekTo != nil || !h.lane.Delivered(end),
+			h.txn != nil && h.progress().Offset < end:
 			f.checkAt = time.Now().Add(ownCheckInterval)
 			m.due(f.checkAt)
 			return

@@ -36,6 +36,7 @@ type holding struct {
 	start  offsets.Progress
 	stored offsets.Progress
 	seekTo *int64
+	txn    *transaction // nil except under Transform
 
 	lane          *dispatch.Lane // the latest, which may have ended
 	source        *source
@@ -49,6 +50,8 @@ type holding struct {
 // progress is what a commit would store now.
 func (h *holding) progress() offsets.Progress {
 	switch {
+	case h.txn != nil:
+		return h.txn.progress(h.start)
 	case h.seekTo != nil && h.phase != running:
 		return offsets.Progress{Offset: *h.seekTo}
 	case h.lane != nil:
@@ -66,7 +69,7 @@ func (m *member) startLane(h *holding) {
 	}
 	tp := h.claim.TopicPartition
 	h.phase, h.source = running, m.openSource(tp, h.start.Offset)
-	h.lane = m.dispatcher.Start(m.session.ctx, tp, h.start, h.source, m.session.lease, func(err error) {
+	h.lane = m.dispatcher.Start(m.laneContext(h), tp, h.start, h.source, m.session.lease, func(err error) {
 		m.post(func() { m.laneEnded(h, err) })
 	})
 }
@@ -80,6 +83,8 @@ func (m *member) laneEnded(h *holding, err error) {
 		if h.seekTo == nil {
 			h.seekTo = &gap.ResumeAt
 		}
+	} else if _, ok := errors.AsType[*transactionError](err); ok {
+		m.transactionFailed(h, err)
 	} else if err != nil {
 		m.dispatcher.Stop(err)
 	}

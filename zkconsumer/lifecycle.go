@@ -17,7 +17,7 @@ import (
 // run starts the member, runs its loop, and takes it down again.
 func (m *member) run(delivery dispatch.Config) error {
 	defer m.kill()
-	first, err := m.start()
+	first, err := m.start(delivery.Output != nil)
 	if err != nil {
 		if m.app.Err() != nil {
 			return nil //nolint:nilerr // stopped before it had joined
@@ -67,7 +67,7 @@ func (m *member) run(delivery dispatch.Config) error {
 }
 
 // start reaches both servers and joins the group, or fails within the start timeout.
-func (m *member) start() (_ *session, err error) {
+func (m *member) start(transactional bool) (_ *session, err error) {
 	ctx, cancel := context.WithTimeout(m.app, discover.StartTimeout)
 	defer cancel()
 	s, err := m.dial(ctx)
@@ -85,6 +85,11 @@ func (m *member) start() (_ *session, err error) {
 	if m.cluster, err = m.cfg.servers.Connect(ctx, m.zk.Load); err != nil {
 		return nil, err
 	}
+	if transactional {
+		if err = m.openTransactions(); err != nil {
+			return nil, err
+		}
+	}
 	if len(m.cfg.servers.Brokers) > 0 {
 		if m.listing, err = m.listTopics(ctx); err != nil {
 			return nil, err
@@ -98,7 +103,7 @@ func (m *member) assemble(delivery dispatch.Config, disposal *disposal) {
 	fetching := m.cfg.fetch
 	fetching.Logger = m.log
 	fetching.OnError = func(tp TopicPartition, err error) { m.tellError(fmt.Errorf("fetching %v: %w", tp, err)) }
-	if delivery.Ordering.Pooled() || delivery.HandleBatch != nil {
+	if delivery.Ordering.Pooled() || delivery.Batched() {
 		delivery.HoldBytes = fetching.Budget / 2
 		fetching.Budget -= delivery.HoldBytes
 	}
@@ -107,6 +112,8 @@ func (m *member) assemble(delivery dispatch.Config, disposal *disposal) {
 	delivery.Paused, delivery.Handled = m.consumer.pauses.has, &m.consumer.counts.handled
 	delivery.Shutdown, delivery.OnRetry = m.app.Done(), disposal.retrying
 	switch {
+	case m.cfg.deadLetter != "" && m.transactions != nil:
+		delivery.GiveUp = laneOutput{}.deadLetter
 	case m.cfg.deadLetter != "":
 		delivery.GiveUp = disposal.deadLetter
 	case m.cfg.skipFailed:
@@ -114,6 +121,9 @@ func (m *member) assemble(delivery dispatch.Config, disposal *disposal) {
 	}
 	m.dispatcher = dispatch.New(delivery)
 	m.committer = offsets.Committer{Group: m.cfg.group, Store: m.cfg.store, Brokers: m.cluster}
+	if m.transactions != nil {
+		m.committer.Store = offsets.Zookeeper // only transactions write Kafka's offsets
+	}
 }
 
 // supervise stops delivery and keeps the shutdown's deadline, even while the loop
@@ -143,6 +153,7 @@ func (m *member) supervise() {
 
 // wrapUp ends a shutdown that has run out of time, storing what is finished.
 func (m *member) wrapUp() error {
+	m.abandonTransactions()
 	if m.session != nil {
 		if err := m.commitAll(); err != nil {
 			m.lastCommit = err

@@ -11,6 +11,7 @@ import (
 	"github.com/zkconsumer/kafka/internal/cluster"
 	"github.com/zkconsumer/kafka/internal/dispatch"
 	"github.com/zkconsumer/kafka/internal/fetch"
+	"github.com/zkconsumer/kafka/internal/txn"
 	"github.com/zkconsumer/kafka/offsets"
 	"github.com/zkconsumer/kafka/registry"
 )
@@ -35,6 +36,8 @@ type member struct {
 	fetcher    *fetch.Fetcher
 	dispatcher *dispatch.Dispatcher
 	committer  offsets.Committer
+	// transactions is nil except under Transform.
+	transactions *txn.Client
 
 	events   chan func()
 	joined   chan *session

@@ -24,6 +24,7 @@ func (m *member) reconcile() {
 		m.tendLegacy()
 	}
 	finishing := m.revokeUnwanted(leaving)
+	m.settle()
 	if !finishing || m.due(m.gatherUntil) {
 		m.dismiss()
 		m.release()
@@ -32,6 +33,7 @@ func (m *member) reconcile() {
 		return
 	}
 	m.claim()
+	m.settle()
 	m.locate()
 	m.announce()
 	for _, h := range m.inPhase(idle, (*holding).kept) {
@@ -49,7 +51,7 @@ func (h *holding) going() bool { return !h.lost && h.revoked }
 func (m *member) inPhase(p phase, match func(*holding) bool) []*holding {
 	var found []*holding
 	for _, h := range m.holdings {
-		if h.phase == p && !h.busy && match(h) && m.due(h.retryAt) {
+		if h.phase == p && !h.busy && !h.unsettled() && match(h) && m.due(h.retryAt) {
 			found = append(found, h)
 		}
 	}
@@ -125,8 +127,9 @@ func isHeld(err error) bool {
 
 func (m *member) newHolding(claim *registry.Claim) *holding {
 	none := offsets.Progress{Offset: registry.NoOffset}
-	if m.cfg.store != offsets.Zookeeper || claim.Offset == registry.NoOffset {
-		return &holding{claim: claim, phase: claimed, start: none, stored: none}
+	txn := m.newTransaction(claim.TopicPartition)
+	if txn != nil || m.cfg.store != offsets.Zookeeper || claim.Offset == registry.NoOffset {
+		return &holding{claim: claim, phase: claimed, start: none, stored: none, txn: txn}
 	}
 	stored := m.committer.StoredIn(claim).Progress
 	return &holding{claim: claim, phase: located, start: stored, stored: stored}

@@ -125,7 +125,7 @@ func (c *Cluster) withCoordinator(ctx context.Context, group string, use func(*C
 	var last error
 	err := c.retry(ctx, coordinatorPatience, func() error {
 		last = c.retry(ctx, leaderPatience, func() error {
-			addr, err := c.coordinator(ctx, group)
+			addr, err := c.Coordinator(ctx, GroupCoordinator, group)
 			if err != nil {
 				return err
 			}
@@ -140,16 +140,4 @@ func (c *Cluster) withCoordinator(ctx context.Context, group string, use func(*C
 		return err
 	}
 	return last
-}
-
-func (c *Cluster) coordinator(ctx context.Context, group string) (string, error) {
-	resp, err := askAny(ctx, c, func(ctx context.Context, conn *Conn) (*kmsg.FindCoordinatorResponse, error) {
-		req, resp := kmsg.NewPtrFindCoordinatorRequest(), kmsg.NewPtrFindCoordinatorResponse()
-		req.Version, req.CoordinatorKey = conn.Version(kmsg.FindCoordinator, 2), group
-		return resp, conn.roundTrip(ctx, req, resp)
-	})
-	if err != nil {
-		return "", err
-	}
-	return hostPort(resp.Host, resp.Port), CodeError(resp.ErrorCode)
 }

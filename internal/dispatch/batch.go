@@ -51,6 +51,7 @@ func (l *Lane) runBatches() error {
 		}
 		if len(b.records) == 0 {
 			l.next.Store(max(l.next.Load(), l.source.Position()))
+			l.flush()
 		}
 		switch {
 		case err != nil:

@@ -9,6 +9,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -63,6 +64,8 @@ type Config struct {
 	HandleBatch func(ctx context.Context, lane *Lane, batch []record.Record, attempt int) error
 	BatchSize   int
 	BatchWait   time.Duration
+	// Output, if set, has Handle called on batches of messages, and is flushed after each.
+	Output Output
 
 	// Run, if set, makes each turn of a Serial handler on a goroutine of its choice,
 	// where a panic is not recovered. It reports whether the turn ran to its end.
@@ -79,6 +82,9 @@ type Config struct {
 	// Handled counts the messages whose handler has succeeded.
 	Handled *atomic.Uint64
 }
+
+// Batched reports whether lanes gather their messages in batches.
+func (c *Config) Batched() bool { return c.HandleBatch != nil || c.Output != nil }
 
 // Dispatcher runs the lanes of one consumer, across its sessions.
 type Dispatcher struct {
@@ -141,8 +147,10 @@ func (d *Dispatcher) Start(ctx context.Context, tp kafka.TopicPartition, from of
 		switch {
 		case lane.queue != nil:
 			err = lane.queue.feed()
-		case d.cfg.HandleBatch != nil:
+		case d.cfg.Batched():
 			err = lane.runBatches()
+			lane.flush()
+			err = cmp.Or(lane.flushing.err, err)
 		default:
 			err = lane.runSingly()
 		}

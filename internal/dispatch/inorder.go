@@ -94,6 +94,7 @@ func (l *Lane) deliver(records []record.Record) bool {
 		}
 		if err == nil {
 			<-l.d.slots
+			l.flushIfDue()
 			continue
 		}
 		delay, goesOn := l.judge(&records[0], &current, err)
@@ -137,6 +138,7 @@ func (l *Lane) recover(r *record.Record, t *trial, delay time.Duration) bool {
 	for {
 		l.setFailure(t.failure)
 		if delay > 0 {
+			l.flush()
 			select {
 			case <-time.After(delay):
 			case <-l.stop:

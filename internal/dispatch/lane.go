@@ -39,6 +39,7 @@ type Lane struct {
 	handled   atomic.Uint64
 	busySince atomic.Int64 // when the turn in progress began, or 0; unused with a queue
 	restored  int64        // the previous owner finished messages below this offset
+	flushing  flushing
 
 	mu      *sync.Mutex // the pool's, if there is a queue
 	tracker *offsets.Tracker
@@ -56,6 +57,7 @@ func newLane(ctx context.Context, d *Dispatcher, tp kafka.TopicPartition, from o
 		mu:             new(sync.Mutex),
 		tracker:        offsets.NewTracker(from),
 	}
+	l.flushing.below = from.Offset
 	l.ctx, l.cancel = context.WithCancelCause(ctx)
 	l.next.Store(from.Offset)
 	l.restored = l.tracker.Top()
@@ -101,6 +103,7 @@ func (l *Lane) await() bool {
 		default:
 			renewed = l.lease.renewal()
 		}
+		l.flush()
 		select {
 		case <-l.stop:
 		case <-l.wake:

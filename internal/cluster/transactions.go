@@ -1,0 +1,45 @@
+package cluster
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// CoordinatorKind says what a coordinator is in charge of.
+type CoordinatorKind int8
+
+// The kinds, as FindCoordinator numbers them.
+const (
+	GroupCoordinator CoordinatorKind = iota
+	TransactionCoordinator
+)
+
+// Coordinator asks once for the address of the broker in charge of a group or of a
+// transactional id.
+func (c *Cluster) Coordinator(ctx context.Context, kind CoordinatorKind, key string) (string, error) {
+	resp, err := askAny(ctx, c, func(ctx context.Context, conn *Conn) (*kmsg.FindCoordinatorResponse, error) {
+		req, resp := kmsg.NewPtrFindCoordinatorRequest(), kmsg.NewPtrFindCoordinatorResponse()
+		req.Version, req.CoordinatorType, req.CoordinatorKey = conn.Version(kmsg.FindCoordinator, 2), int8(kind), key
+		return resp, conn.roundTrip(ctx, req, resp)
+	})
+	if err != nil {
+		return "", err
+	}
+	return hostPort(resp.Host, resp.Port), CodeError(resp.ErrorCode)
+}
+
+// Ask sends req once, in the newest version up to limit that the broker has, and fills resp.
+func (c *Conn) Ask(ctx context.Context, req kmsg.Request, limit int16, resp kmsg.Response) error {
+	req.SetVersion(c.Version(kmsg.Key(req.Key()), limit))
+	return c.roundTrip(ctx, req, resp)
+}
+
+// Partitions returns how many partitions the topic has, or why that is not known.
+func (t Topic) Partitions() (int32, error) {
+	if len(t.leaders) == 0 {
+		_, err := t.Leader(0)
+		return 0, err
+	}
+	return int32(len(t.leaders)), nil
+}

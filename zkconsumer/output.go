@@ -1,0 +1,121 @@
+package zkconsumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/zkconsumer/kafka/internal/dispatch"
+	"github.com/zkconsumer/kafka/internal/fetch/record"
+	"github.com/zkconsumer/kafka/internal/txn"
+)
+
+// maxGathered is how many bytes of one partition's output start a transaction early.
+const maxGathered = 2 << 20
+
+// lastChance is how long a partition that is on its way out waits for Kafka.
+const lastChance = 3 * time.Second
+
+// output is where the lanes of one holding write, under [Consumer.Transform]. It
+// belongs to the running lane's goroutine and, between lanes, to [member.settle].
+type output struct {
+	member   *member
+	session  context.Context
+	producer *txn.Producer
+	staged   []txn.Record
+
+	// Kafka refuses a record only once its message is long past. The lane then starts
+	// again, and these say, by input offset, which messages fail when it gets there.
+	refusedRecords map[int64]error
+	refusedLetters map[int64]letterRefusals
+	letters        map[int64]bool // the offsets whose output is a dead letter, in this transaction
+}
+
+type letterRefusals struct {
+	count int
+	last  error
+}
+
+type outputKey struct{}
+
+// outputOf returns the output that a lane's context carries.
+func outputOf(ctx context.Context) *output {
+	out, _ := ctx.Value(outputKey{}).(*output)
+	return out
+}
+
+func (o *output) add(ctx context.Context, input int64, records []Record) error {
+	for _, r := range records {
+		o.staged = append(o.staged, txn.Record(r))
+	}
+	err := o.producer.Add(ctx, input, o.staged...)
+	clear(o.staged)
+	o.staged = o.staged[:0]
+	if errors.Is(err, txn.ErrUnavailable) {
+		return Transient(err)
+	}
+	return Permanent(err)
+}
+
+// laneOutput leads the dispatcher to each lane's output.
+type laneOutput struct{}
+
+func (laneOutput) Full(ctx context.Context) bool {
+	return outputOf(ctx).producer.Gathered() >= maxGathered
+}
+
+func (laneOutput) Flush(ctx context.Context, next int64) error {
+	o := outputOf(ctx)
+	if ctx.Err() != nil { // a handler has used up the grace period, but those before it are done
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(o.session, lastChance)
+		defer cancel()
+	}
+	defer clear(o.letters)
+	err := o.producer.Commit(ctx, next)
+	if err == nil {
+		maps.DeleteFunc(o.refusedRecords, func(offset int64, _ error) bool { return offset < next })
+		maps.DeleteFunc(o.refusedLetters, func(offset int64, _ letterRefusals) bool { return offset < next })
+		return nil
+	}
+	refused, _ := errors.AsType[txn.RefusedError](err)
+	for offset, cause := range refused {
+		if o.letters[offset] {
+			o.refusedLetters[offset] = letterRefusals{o.refusedLetters[offset].count + 1, cause}
+		} else {
+			o.refusedRecords[offset] = cause
+		}
+	}
+	return &transactionError{err}
+}
+
+// deadLetter puts a letter in the transaction. One that was refused goes without its
+// error text. After that, every other try fails here, which holds the partition at
+// the message until the topic's limit is raised.
+func (laneOutput) deadLetter(ctx context.Context, r *record.Record, failure *dispatch.Failure) error {
+	o := outputOf(ctx)
+	m, refusals := o.member, o.refusedLetters[r.Offset]
+	if refusals.count > 1 {
+		o.refusedLetters[r.Offset] = letterRefusals{count: 1}
+		return fmt.Errorf("cannot write a dead letter: %w", refusals.last)
+	}
+	letter := m.letterFor(r, failure)
+	if refusals.count > 0 {
+		letter.Error = ""
+	}
+	key, value, headers := letter.Encode(true)
+	if err := o.producer.Add(ctx, r.Offset, txn.Record{Topic: m.cfg.deadLetter, Key: key, Value: value, Headers: headers}); err != nil {
+		return fmt.Errorf("cannot write a dead letter: %w", err)
+	}
+	o.letters[r.Offset] = true
+	m.noteDeadLetter(failure)
+	return nil
+}
+
+// transactionError ends a lane whose transaction is not known to have committed.
+type transactionError struct{ cause error }
+
+func (e *transactionError) Error() string { return "a transaction failed: " + e.cause.Error() }
+func (e *transactionError) Unwrap() error { return e.cause }

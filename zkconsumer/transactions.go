@@ -1,0 +1,185 @@
+package zkconsumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"github.com/zkconsumer/kafka/internal/txn"
+	"github.com/zkconsumer/kafka/offsets"
+)
+
+// transaction is the loop's side of a holding under [Consumer.Transform]. Between
+// lanes, the holding waits in whatever phase it is until it is settled: its producer
+// is initialised, so that its offset is known, and no seek is left to store.
+type transaction struct {
+	output *output
+	known  bool               // nothing has failed since the producer was initialised
+	used   bool               // it has been initialised, so it may have a transaction open
+	hurry  context.CancelFunc // set while it is being settled
+	// givenUp means that the partition is going, and has had its last chance.
+	givenUp bool
+}
+
+// openTransactions fails if the brokers are too old for [Consumer.Transform].
+func (m *member) openTransactions() (err error) {
+	settings := m.cfg.servers.Sarama
+	if settings == nil {
+		settings = sarama.NewConfig()
+	}
+	codec := settings.Producer.Compression
+	m.transactions, err = txn.NewClient(m.cluster, txn.Config{
+		Group: m.cfg.group, Partitioner: settings.Producer.Partitioner,
+		Compression: func(topic string) sarama.CompressionCodec {
+			if topic == m.cfg.deadLetter {
+				return sarama.CompressionGZIP // makes room for what a letter adds
+			}
+			return codec
+		},
+	})
+	switch {
+	case err != nil:
+		return err
+	case settings.Producer.Partitioner == nil:
+		return invalid("WithSaramaConfig", "Producer.Partitioner is nil")
+	case codec == sarama.CompressionZSTD && !m.cluster.Version().IsAtLeast(sarama.V2_1_0_0):
+		return fmt.Errorf("%w: zstd needs Kafka 2.1 or later, and a broker runs %v", errors.ErrUnsupported, m.cluster.Version())
+	}
+	return nil
+}
+
+// newTransaction returns nil unless the member runs Transform.
+func (m *member) newTransaction(tp TopicPartition) *transaction {
+	if m.transactions == nil {
+		return nil
+	}
+	return &transaction{output: &output{
+		member: m, session: m.session.ctx, producer: m.transactions.Producer(tp),
+		refusedRecords: map[int64]error{}, refusedLetters: map[int64]letterRefusals{}, letters: map[int64]bool{},
+	}}
+}
+
+// progress is Kafka's offset, never the lane's, which is ahead while a transaction is open.
+func (t *transaction) progress(start offsets.Progress) offsets.Progress {
+	if offset := t.output.producer.Offset(); offset != txn.NoOffset {
+		return offsets.Progress{Offset: offset}
+	}
+	return offsets.Progress{Offset: start.Offset}
+}
+
+// laneContext is what the contexts of a holding's handlers derive from.
+func (m *member) laneContext(h *holding) context.Context {
+	if h.txn == nil {
+		return m.session.ctx
+	}
+	return context.WithValue(m.session.ctx, outputKey{}, h.txn.output)
+}
+
+// unsettled reports whether a holding has to wait for [member.settle].
+func (h *holding) unsettled() bool {
+	switch t := h.txn; {
+	case t == nil || h.phase == running:
+		return false
+	case t.hurry != nil:
+		return true
+	case h.lost || t.givenUp:
+		return false
+	default:
+		return h.seekTo != nil || !t.known && (t.used || !h.revoked)
+	}
+}
+
+// settle works, in the background, on the holdings that are not settled.
+func (m *member) settle() {
+	if m.transactions == nil {
+		return
+	}
+	for _, h := range m.holdings {
+		switch t := h.txn; {
+		case t.hurry != nil:
+			if !h.kept() && !t.givenUp {
+				t.hurry() // it gets a last chance instead, if it needs one
+			}
+		case !h.unsettled() || !m.due(h.retryAt):
+		case h.kept() && !m.session.lease.Valid():
+			h.retryAt = m.later() // do not fence a member that may be the owner by now
+		default:
+			m.startSettling(h)
+		}
+	}
+}
+
+func (m *member) startSettling(h *holding) {
+	t, seekTo, patience := h.txn, h.seekTo, longest
+	if t.givenUp = h.revoked; t.givenUp {
+		patience = lastChance
+	}
+	ctx, cancel := context.WithTimeout(m.session.ctx, patience)
+	t.hurry = cancel
+	m.tasks.Go(func() {
+		defer cancel()
+		var err error
+		producer := t.output.producer
+		if !producer.Ready() {
+			err = producer.Init(ctx)
+		}
+		// A seek names its offset outright, so storing it twice does no harm.
+		if err == nil && seekTo != nil {
+			err = producer.Commit(ctx, *seekTo)
+		}
+		m.post(func() { m.settled(h, seekTo, err) })
+	})
+}
+
+func (m *member) settled(h *holding, seekTo *int64, err error) {
+	t := h.txn
+	t.hurry, t.known = nil, err == nil
+	switch {
+	case err == nil:
+		t.used, t.givenUp, h.trouble = true, false, nil
+		if h.seekTo == seekTo {
+			h.seekTo = nil
+		}
+	case h.kept():
+		m.reportChange("cannot prepare a partition's transactions; trying again", h.trouble, err)
+		h.trouble, h.retryAt = err, m.later()
+	case t.givenUp && seekTo != nil:
+		m.failCommit(h, "a seek was not stored before its partition was given up", err)
+	}
+}
+
+// transactionFailed follows a lane's end. Nothing is tried again: the holding is
+// settled, and a new lane starts from the offset that this finds.
+func (m *member) transactionFailed(h *holding, err error) {
+	h.txn.known, h.trouble = false, err
+	if h.lost {
+		return
+	}
+	m.failCommit(h, "starting again from the offset that Kafka holds", err)
+	if h.kept() {
+		h.retryAt = m.later()
+	} else {
+		h.retryAt = time.Time{}
+	}
+}
+
+func (m *member) failCommit(h *holding, message string, cause error) {
+	err := fmt.Errorf("%w for %v: %w", ErrCommitFailed, h.claim.TopicPartition, cause)
+	m.consumer.counts.commitErrors.Add(1)
+	m.report(message, err)
+	if m.leaving() {
+		m.lastCommit = err
+	}
+}
+
+// abandonTransactions notes what a shutdown that has run out of time leaves unstored.
+func (m *member) abandonTransactions() {
+	for _, h := range m.holdings {
+		if h.txn != nil && !h.lost && (h.seekTo != nil || h.phase == running && h.lane.Progress().Offset > h.progress().Offset) {
+			m.failCommit(h, "leaving without the last transaction", errors.New("it was not done when the shutdown's time was up"))
+		}
+	}
+}
