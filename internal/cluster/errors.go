@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+
+	"github.com/zkconsumer/kafka/internal/backoff"
 )
 
 // HungUp reports whether err says that the broker closed the connection.
@@ -64,13 +66,14 @@ func passing(err error) bool {
 // retry repeats try while it fails with a passing error, for about patience.
 func (c *Cluster) retry(ctx context.Context, patience time.Duration, try func() error) error {
 	giveUp := time.Now().Add(patience)
-	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
+	pauses := backoff.Policy{Initial: 10 * time.Millisecond, Max: 500 * time.Millisecond}
+	for failures := 1; ; failures++ {
 		err := try()
 		if err == nil || !passing(err) || time.Now().After(giveUp) {
 			return err
 		}
 		select {
-		case <-time.After(pause):
+		case <-time.After(pauses.Delay(failures)):
 		case <-c.life.Done():
 			return ErrClosed
 		case <-ctx.Done():

@@ -11,9 +11,32 @@ import (
 	"github.com/zkconsumer/kafka/internal/fetch/record"
 )
 
+// receive gives a partition's records to its stream, or drops them if it has no
+// use or no room for them.
+func (l *lane) receive(w *wire, asked ask, got answer) {
+	if asked.stream == nil || got.topicID != (cluster.TopicID{}) && got.topicID != asked.leader.TopicID {
+		w.skip(got.size)
+		return
+	}
+	var firstBatch int64
+	if got.size >= record.FrameBytes {
+		firstBatch = record.Scan(w.peek(record.FrameBytes)).Cut
+	}
+	if w.err != nil || !l.admit(asked, got, firstBatch) {
+		w.skip(got.size)
+		return
+	}
+	set := record.Buffer(got.size)
+	if w.fill(set); w.err != nil {
+		set = nil
+	}
+	l.f.deliver(asked, got, set)
+}
+
 // admit takes in all of an answer but its records, whose first batch has the
 // given size. If it returns true, room is reserved for them and deliver must follow.
-func (f *Fetcher) admit(l *lane, asked ask, got answer, firstBatch int64) bool {
+func (l *lane) admit(asked ask, got answer, firstBatch int64) bool {
+	f := l.f
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	s := asked.stream
@@ -39,7 +62,7 @@ func (f *Fetcher) admit(l *lane, asked ask, got answer, firstBatch int64) bool {
 		f.fail(s, fmt.Errorf("at offset %d: %w", s.next, record.TooLarge(firstBatch, f.cfg.MaxBatchBytes)))
 		return false
 	case size < record.FrameBytes:
-		f.missed(s, asked, got, l)
+		l.missed(s, asked, got)
 		return false
 	}
 	s.barren = false
@@ -94,7 +117,8 @@ func (f *Fetcher) heard(s *Stream, got answer) {
 // missed handles an answer without records. From version 3 on, brokers give
 // only the first partition with records a batch that is larger than it asked
 // for; the others get nothing, and no hint of the size. f.mu is held.
-func (f *Fetcher) missed(s *Stream, asked ask, got answer, l *lane) {
+func (l *lane) missed(s *Stream, asked ask, got answer) {
+	f := l.f
 	behind := s.next < s.logEnd
 	s.barren = behind && got.first
 	if behind && !got.first && !l.polls {

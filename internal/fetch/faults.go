@@ -3,12 +3,12 @@ package fetch
 import (
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"github.com/IBM/sarama"
 
 	"github.com/zkconsumer/kafka"
+	"github.com/zkconsumer/kafka/internal/backoff"
 	"github.com/zkconsumer/kafka/internal/fetch/record"
 )
 
@@ -74,8 +74,8 @@ func (f *Fetcher) fail(s *Stream, err error) {
 	if isDataFault(err) {
 		limit, s.badOffset = maxDataBackoff, s.next
 	}
-	s.backoff = min(minBackoff<<min(s.failures-1, 10), limit)
-	s.retryAt = time.Now().Add(s.backoff - rand.N(s.backoff/4))
+	s.backoff = backoff.Policy{Initial: minBackoff, Max: limit}.Delay(s.failures)
+	s.retryAt = time.Now().Add(s.backoff)
 
 	if !routine(err) || s.failures > quietTries {
 		if s.fault == nil || !sameKind(s.fault, err) {

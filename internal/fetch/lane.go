@@ -177,7 +177,7 @@ func (l *lane) exchange(arriving func()) (response, error) {
 		arriving()
 	}
 	r := responseReader{wire: wire{in: body, left: size}, version: l.request.Version}
-	resp := r.read(l)
+	resp := r.read(l.names, func(tp kafka.TopicPartition, got answer) { l.receive(&r.wire, l.asks[tp], got) })
 	if r.err != nil {
 		return resp, r.err
 	}

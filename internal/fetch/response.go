@@ -21,6 +21,7 @@ type response struct {
 
 // answer is what a Fetch response says of one partition.
 type answer struct {
+	topicID cluster.TopicID // zero if the response names topics
 	code    int16
 	end     int64 // the high watermark
 	stable  int64 // the last stable offset, or -1
@@ -37,7 +38,8 @@ type responseReader struct {
 	version int16
 }
 
-func (r *responseReader) read(l *lane) (resp response) {
+// read calls each for every partition, which must take its records off the wire.
+func (r *responseReader) read(names map[cluster.TopicID]string, each func(kafka.TopicPartition, answer)) (resp response) {
 	r.flexible = r.version >= 12
 	r.skipTags()
 	if r.version >= 1 {
@@ -53,20 +55,18 @@ func (r *responseReader) read(l *lane) (resp response) {
 		)
 		if r.version >= firstFetchByID {
 			copy(id[:], r.next(len(id)))
-			tp.Topic = l.names[id]
+			tp.Topic = names[id]
 		} else {
 			tp.Topic = r.string()
 		}
 		for partitions := r.length(); partitions > 0 && r.err == nil; partitions-- {
 			tp.Partition = r.int32()
 			got := r.answer()
-			got.first = resp.bytes == 0
+			got.topicID, got.first = id, resp.bytes == 0
 			resp.bytes += got.size
-			asked := l.asks[tp]
-			if r.version >= firstFetchByID && asked.leader.TopicID != id {
-				asked = ask{}
+			if r.err == nil {
+				each(tp, got)
 			}
-			r.records(l, asked, got)
 			r.skipTags()
 		}
 		r.skipTags()
@@ -96,32 +96,6 @@ func (r *responseReader) answer() answer {
 	}
 	got.size = r.length()
 	return got
-}
-
-// records gives a partition's records to its stream, or drops them if it has no use or room for them.
-func (r *responseReader) records(l *lane, asked ask, got answer) {
-	if r.err != nil || asked.stream == nil {
-		r.skip(got.size)
-		return
-	}
-	var firstBatch int64
-	if got.size >= record.FrameBytes {
-		frame, err := r.in.Peek(record.FrameBytes)
-		if err != nil {
-			r.err = err
-			return
-		}
-		firstBatch = record.Scan(frame).Cut
-	}
-	if !l.f.admit(l, asked, got, firstBatch) {
-		r.skip(got.size)
-		return
-	}
-	set := record.Buffer(got.size)
-	if r.fill(set); r.err != nil {
-		set = nil
-	}
-	l.f.deliver(asked, got, set)
 }
 
 // wire reads Kafka's primitive types from the rest of a response. After the
@@ -158,11 +132,19 @@ func (w *wire) next(n int) []byte {
 	if !w.take(n) {
 		return zeros[:n]
 	}
-	var b []byte
-	if b, w.err = w.in.Peek(n); w.err != nil {
+	b := w.peek(n)
+	if w.err != nil {
 		return zeros[:n]
 	}
 	_, w.err = w.in.Discard(n)
+	return b
+}
+
+// peek returns the next n bytes without taking them, or nothing.
+func (w *wire) peek(n int) (b []byte) {
+	if w.err == nil {
+		b, w.err = w.in.Peek(n)
+	}
 	return b
 }
 
