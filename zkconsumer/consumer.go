@@ -89,5 +89,7 @@ func (c *Consumer) run(ctx context.Context, delivery dispatch.Config) error {
 		return ErrAlreadyRunning
 	}
 	defer c.running.Store(false)
+	ctx, cancel := context.WithCancel(ctx) // quick to ask, however deep the application's is
+	defer cancel()
 	return newMember(ctx, c).run(delivery)
 }

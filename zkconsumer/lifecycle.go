@@ -110,7 +110,7 @@ func (m *member) assemble(delivery dispatch.Config, disposal *disposal) {
 	m.fetcher = fetch.New(m.cluster, fetching)
 
 	delivery.Paused, delivery.Handled = m.consumer.pauses.has, &m.consumer.counts.handled
-	delivery.Shutdown, delivery.OnRetry = m.app.Done(), disposal.retrying
+	delivery.Shutdown, delivery.OnRetry = m.app, disposal.retrying
 	switch {
 	case m.cfg.deadLetter != "" && m.transactions != nil:
 		delivery.GiveUp = laneOutput{}.deadLetter

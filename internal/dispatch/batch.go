@@ -107,7 +107,7 @@ func (b *batcher) reset() {
 // callBatch is a turn of a batch handler.
 func (l *Lane) callBatch(records []record.Record, attempt int, done *int) error {
 	start := now()
-	if l.halt.Load() != 0 || !l.lease.validAt(start) {
+	if l.halted() != 0 || !l.lease.validAt(start) {
 		return nil
 	}
 	l.busySince.Store(int64(start))

@@ -75,8 +75,9 @@ type Config struct {
 	GiveUp func(ctx context.Context, r *record.Record, failure *Failure) error
 	// OnRetry is told of each failure, of the handler or of GiveUp, that is retried.
 	OnRetry func(*Failure)
-	// Shutdown is closed when the application wants to stop.
-	Shutdown <-chan struct{}
+	// Shutdown ends when the application wants to stop. Lanes ask it before each
+	// message, so that a handler which ends it is the last to start.
+	Shutdown context.Context
 	// Paused says whether a partition is paused; see [Dispatcher.Repause].
 	Paused func(kafka.TopicPartition) bool
 	// Handled counts the messages whose handler has succeeded.

@@ -105,7 +105,7 @@ func (t *trial) backOff(policy RetryPolicy) time.Duration {
 func (l *Lane) judge(r *record.Record, t *trial, err error) (delay time.Duration, goesOn bool) {
 	cfg := &l.d.cfg
 	// Work that we or the application's shutdown cut short says nothing of the message.
-	if l.ctx.Err() != nil || errors.Is(err, ErrAbandoned) || errors.Is(err, context.Canceled) && l.shuttingDown() {
+	if l.ctx.Err() != nil || errors.Is(err, ErrAbandoned) || errors.Is(err, context.Canceled) && l.stopping() {
 		l.Stop()
 		return 0, false
 	}
@@ -126,17 +126,6 @@ func (l *Lane) judge(r *record.Record, t *trial, err error) (delay time.Duration
 	}
 	cfg.OnRetry(t.failure)
 	return t.backOff(cfg.Retry), true
-}
-
-// shuttingDown looks at the application's context too, since a handler that uses it
-// can return before Stop has been called.
-func (l *Lane) shuttingDown() bool {
-	select {
-	case <-l.d.cfg.Shutdown:
-		return true
-	default:
-		return l.stopping()
-	}
 }
 
 // dispose tries Config.GiveUp once, and says when to try again if that fails.

@@ -79,6 +79,7 @@ func newRig(tb testing.TB, cfg Config) *rig {
 	tb.Helper()
 	r := &rig{}
 	cfg.Handled, cfg.OnRetry = new(atomic.Uint64), func(*Failure) {}
+	cfg.Shutdown = context.Background()
 	cfg.Paused = func(kafka.TopicPartition) bool { return r.paused.Load() }
 	cfg.Retry.Backoff = backoff.Policy{Initial: time.Second, Max: time.Minute}
 	if cfg.HoldBytes == 0 {

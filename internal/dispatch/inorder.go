@@ -211,7 +211,7 @@ func (l *Lane) callEach(records []record.Record, attempt int, done *int) error {
 	handle := l.d.cfg.Handle
 	looked, stride, due := start, 1, 1
 	for i := range records {
-		if l.halt.Load() != 0 || !l.lease.open.Load() {
+		if l.halted() != 0 || !l.lease.open.Load() {
 			return nil
 		}
 		r := &records[i]

@@ -80,7 +80,15 @@ func (l *Lane) Cancel(cause error) {
 	l.cancel(cause)
 }
 
-func (l *Lane) stopping() bool { return l.halt.Load()&haltStopped != 0 }
+// halted returns the reasons to start no message.
+func (l *Lane) halted() uint32 {
+	if l.d.cfg.Shutdown.Err() != nil {
+		return haltStopped
+	}
+	return l.halt.Load()
+}
+
+func (l *Lane) stopping() bool { return l.halted()&haltStopped != 0 }
 
 func (l *Lane) setPaused(paused bool) {
 	if paused {
@@ -94,7 +102,7 @@ func (l *Lane) setPaused(paused bool) {
 func (l *Lane) await() bool {
 	for {
 		var renewed <-chan struct{}
-		switch halt := l.halt.Load(); {
+		switch halt := l.halted(); {
 		case halt&haltStopped != 0:
 			return false
 		case halt&haltPaused != 0:

@@ -35,7 +35,7 @@ func (q *queue) start() *key {
 	if k == nil {
 		return nil
 	}
-	if q.lane.halt.Load() != 0 || !q.lane.lease.validAt(t) {
+	if q.lane.halted() != 0 || !q.lane.lease.validAt(t) {
 		signal(q.lane.wake)
 		return nil
 	}
