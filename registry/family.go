@@ -28,9 +28,10 @@ type Member struct {
 }
 
 var (
-	endsInUUID    = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
-	patternLeads  = regexp.MustCompile(`^\s*\{\s*"pattern"`)
-	stringLiteral = []byte(`"`)
+	// kafka-node writes its JSON by hand, with a space before each count and nowhere else.
+	kafkaNodeHabit = []byte(`": 1},"pattern":"white_list","timestamp":"`)
+	patternLeads   = regexp.MustCompile(`^\s*\{\s*"pattern"`)
+	stringLiteral  = []byte(`"`)
 )
 
 // parseMember recognises a family by the habits of its JSON encoder.
@@ -47,7 +48,7 @@ func parseMember(id string, data []byte) Member {
 	switch {
 	case raw.Ours > 0:
 		member.Family = Ours
-	case textTimestamp && endsInUUID.MatchString(id):
+	case bytes.Contains(data, kafkaNodeHabit):
 		member.Family = KafkaNode
 		member.Subscription.Pattern = Static // it says white_list, but lists plain names
 	case textTimestamp || raw.Timestamp == nil:
@@ -56,8 +57,21 @@ func parseMember(id string, data []byte) Member {
 		member.Family = LegacyGo
 	default:
 		member.Family = Ruby
+		if member.Subscription.ByPattern() {
+			member.Subscription.Streams = matchAnywhere(raw.Subscription)
+		}
 	}
 	return member
+}
+
+// matchAnywhere rewrites Ruby's expressions, which may match any part of a name, so
+// that they match the whole of it.
+func matchAnywhere(streams map[string]int) map[string]int {
+	widened := make(map[string]int, len(streams))
+	for expression, count := range streams {
+		widened[".*(?:"+expression+").*"] = count
+	}
+	return widened
 }
 
 // OwnerName is what a member writes into its claims so that the tools of the

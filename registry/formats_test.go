@@ -70,7 +70,9 @@ func TestFamilyIsRecognised(t *testing.T) {
 		want     Family
 	}{
 		{"g_host-1700000000000-0b0e2c51", `{"version":1,"subscription":{"t":2},"pattern":"static","timestamp":"1700000000000"}`, Scala},
-		{"g_" + uuid, `{"version":1,"subscription":{"t":1},"pattern":"white_list","timestamp":"1700000000000"}`, KafkaNode},
+		{"g_" + uuid, `{"version":1,"subscription":{"t": 1},"pattern":"white_list","timestamp":"1700000000000"}`, KafkaNode},
+		{"custom", `{"version":1,"subscription":{"t": 1},"pattern":"white_list","timestamp":"1700000000000"}`, KafkaNode},
+		{"g_" + uuid, `{"version":1,"subscription":{"t":1},"pattern":"white_list","timestamp":"1700000000000"}`, Scala},
 		{"g_" + uuid, ``, KafkaNode},
 		{"host:" + uuid, `{"pattern":"static","subscription":{"t":1},"timestamp":1700000000,"version":1}`, LegacyGo},
 		{"host:" + uuid, `{"version":1,"timestamp":1700000000000,"pattern":"static","subscription":{"t":1}}`, Ruby},

@@ -2,7 +2,6 @@ package zkconsumer
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -50,17 +49,6 @@ func legacyFamily(membership registry.Membership) registry.Family {
 	return first.Family
 }
 
-func checkCompatible(membership registry.Membership) error {
-	for _, peer := range membership.Members {
-		if peer.Family == registry.Pykafka {
-			return fmt.Errorf("%w: member %q is pykafka, which names its claims differently, so both sides would read every "+
-				"partition. Stop all pykafka members, then start this one with its offsets stored in Kafka, as pykafka keeps them",
-				ErrIncompatibleGroup, peer.ID)
-		}
-	}
-	return nil
-}
-
 func strategyOf(family registry.Family) balancer.Strategy {
 	switch family {
 	case registry.KafkaNode:
@@ -77,7 +65,7 @@ func strategyOf(family registry.Family) balancer.Strategy {
 // followLegacy computes what the legacy members compute, when they do.
 func (m *member) followLegacy(family registry.Family, membership registry.Membership, group balancer.Group) error {
 	s := m.session
-	if err := checkCompatible(membership); err != nil {
+	if err := checkExclusion(membership); err != nil {
 		return err // one that joined after us: keep what we have, and say so
 	}
 	inputs := legacyInputs{generation: membership.Generation}

@@ -69,14 +69,14 @@ func (m *member) noteContact(connected bool) {
 	m.observer.tell(m.cfg.hooks.Disconnected)
 }
 
-// register joins the group, unless it has members that we cannot exclude.
+// register joins the group, unless we cannot share it with its legacy members.
 func (m *member) register(ctx context.Context, s *session) error {
 	defer context.AfterFunc(ctx, s.zk.Close)()
 	membership, err := s.group.Members()
 	if err != nil {
 		return err
 	}
-	if err := checkCompatible(membership); err != nil {
+	if err := checkAdmission(m.cfg.subscription, membership, s.topics); err != nil {
 		return err
 	}
 	if s.id, err = s.group.Register(m.cfg.subscription); err != nil {
