@@ -1,0 +1,135 @@
+// Package checker judges the recorded history of a chaos run. It reads no clock and
+// talks to no server.
+//
+// No safety rule assumes that anything happens quickly: each compares events of which
+// one must have caused the other. The one rule about time, on silent stalls, counts a
+// member's own samples, which stop while the member gets no CPU.
+package checker
+
+import "time"
+
+// Time is the machine's wall clock, in Unix nanoseconds.
+type Time int64
+
+// Now returns the time at which to record an event.
+func Now() Time { return Time(time.Now().UnixNano()) }
+
+// Add returns the time d after t.
+func (t Time) Add(d time.Duration) Time { return t + Time(d) }
+
+func (t Time) String() string { return time.Unix(0, int64(t)).Format("15:04:05.000000") }
+
+// Mode is how the members of a group consume.
+type Mode string
+
+// The modes.
+const (
+	Serial    Mode = "serial"
+	ByKey     Mode = "bykey" // with handlers that fail and are retried
+	Transform Mode = "transform"
+)
+
+// Concurrency is how many handlers one member may run at once.
+func (m Mode) Concurrency() int {
+	if m == ByKey {
+		return 4
+	}
+	return 1
+}
+
+// What members and checker have to agree on.
+const (
+	SessionTimeout = 4 * time.Second
+	CommitInterval = 300 * time.Millisecond
+	SampleInterval = 250 * time.Millisecond
+)
+
+// History is all that was recorded of one group, which reads one topic without gaps.
+type History struct {
+	Mode Mode
+	// Writes are ZooKeeper's own record, in the order in which it applied them.
+	Writes []Write
+	// Events are what the members and the harness recorded, in order of time.
+	Events []Event
+	// LogEnds holds the end of each partition, once production had stopped.
+	LogEnds map[int32]int64
+	// Outputs counts, under Transform, how often a read-committed reader saw each
+	// message's output.
+	Outputs map[Message]int
+}
+
+// Message names one message of the topic.
+type Message struct {
+	Partition int32
+	Offset    int64
+}
+
+// WriteKind says what a [Write] did, and so which of its fields are set.
+type WriteKind string
+
+// The kinds of write.
+const (
+	Planned      WriteKind = "planned"   // Plan
+	Claimed      WriteKind = "claimed"   // Partition, Process, Member
+	Stored       WriteKind = "stored"    // Partition, Offset, Finished
+	Unclaimed    WriteKind = "unclaimed" // Partition
+	SessionEnded WriteKind = "session ended"
+)
+
+// Write is one change in ZooKeeper.
+type Write struct {
+	Kind WriteKind
+	// At is when the leader took up the request, rounded down to a millisecond: after
+	// it was sent, and before it had any effect.
+	At      Time
+	Session int64
+
+	Process   string
+	Member    string
+	Plan      map[int32]string // the member that should own each partition
+	Partition int32
+	Offset    int64
+	Finished  []int64 // the offsets above Offset that are stored as finished, ascending
+}
+
+// by returns a time by which the leader had certainly taken up the request.
+func (w Write) by() Time { return w.At.Add(time.Millisecond) }
+
+// EventKind says what an [Event] is, and so which of its fields are set.
+type EventKind string
+
+// What a member records.
+const (
+	Assigned  EventKind = "assigned"  // Partition, Offset
+	Revoked   EventKind = "revoked"   // Partition
+	Lost      EventKind = "lost"      // Partition
+	Began     EventKind = "began"     // Partition, Offset, Key
+	Succeeded EventKind = "succeeded" // Partition, Offset
+	Failed    EventKind = "failed"    // Partition, Offset
+	Sampled   EventKind = "sampled"   // Member, Stalled, and Text if the whole member is stalled
+	Warned    EventKind = "warned"    // it logged a warning
+	Leaving   EventKind = "leaving"   // it has told its consumer to stop
+)
+
+// What the harness records.
+const (
+	Produced  EventKind = "produced"  // Partition, Offset: the brokers have confirmed it
+	Isolated  EventKind = "isolated"  // Process, Until: all that time it could not reach ZooKeeper
+	Dismissed EventKind = "dismissed" // Process: it is about to be stopped or killed
+	Exited    EventKind = "exited"    // Process, and Text unless it ended well
+	Stuck     EventKind = "stuck"     // Text: the group did not catch up though all faults were over
+)
+
+// Event is one thing that a member or the harness saw.
+type Event struct {
+	Kind      EventKind `json:"kind"`
+	At        Time      `json:"at"`
+	Process   string    `json:"process,omitempty"`
+	Partition int32     `json:"partition,omitempty"`
+	Offset    int64     `json:"offset,omitempty"`
+	Key       string    `json:"key,omitempty"`
+	Member    string    `json:"member,omitempty"`
+	Stalled   []int32   `json:"stalled,omitempty"` // the partitions for which the stats give a reason
+	Until     Time      `json:"until,omitempty"`
+	Text      string    `json:"text,omitempty"`
+}

@@ -1,0 +1,113 @@
+package checker
+
+// tenure is a claim as its member saw it, from the Assigned hook on.
+type tenure struct {
+	*claim
+	start    int64
+	revoked  Time
+	attempts []*attempt // in the order in which they began
+}
+
+// attempt is one call of the handler. The member records its beginning first thing
+// in the call, and its end last thing.
+type attempt struct {
+	offset       int64
+	began, ended Time
+	succeeded    bool
+}
+
+// process is the life of one member process.
+type process struct {
+	dismissed, leaving Time
+	endedWell          bool
+	tenures            map[int32]*tenure // the open ones
+	running            map[Message]*attempt
+}
+
+func (c *check) process(name string) *process {
+	p := c.processes[name]
+	if p == nil {
+		p = &process{dismissed: never, leaving: never, tenures: map[int32]*tenure{}, running: map[Message]*attempt{}}
+		c.processes[name] = p
+	}
+	return p
+}
+
+// replayEvents puts each call of the handler under the claim that it was made for.
+func (c *check) replayEvents() {
+	for _, e := range c.Events {
+		p := c.process(e.Process)
+		switch e.Kind {
+		case Assigned:
+			c.openTenure(p, e)
+		case Revoked, Lost:
+			c.closeTenure(p, e)
+		case Began:
+			c.begin(p, e)
+		case Succeeded, Failed:
+			c.end(p, e)
+		case Dismissed:
+			p.dismissed = min(p.dismissed, e.At)
+		case Leaving:
+			p.leaving = e.At
+		case Exited:
+			if p.endedWell = e.Text == ""; p.dismissed == never {
+				c.violate(NotSilent, e.At, "%s ended unasked: %s", e.Process, e.Text)
+			}
+		case Stuck:
+			c.violate(Drains, e.At, "%s", e.Text)
+		case Sampled, Warned, Produced, Isolated:
+		}
+	}
+}
+
+func (c *check) openTenure(p *process, e Event) {
+	cl := c.latestClaim(holder{e.Process, e.Partition}, e.At)
+	if cl == nil {
+		c.violate(HandOver, e.At, "%s took up partition %d without a claim", e.Process, e.Partition)
+		return
+	}
+	t := &tenure{claim: cl, start: e.Offset, revoked: never}
+	p.tenures[e.Partition], c.tenures = t, append(c.tenures, t)
+}
+
+func (c *check) closeTenure(p *process, e Event) {
+	if t := p.tenures[e.Partition]; t != nil && e.Kind == Revoked {
+		t.revoked = e.At
+	}
+	delete(p.tenures, e.Partition)
+	for m := range p.running {
+		if m.Partition == e.Partition {
+			c.violate(HandOver, e.At, "%s was told that partition %d was %s while it handled offset %d", e.Process, e.Partition, e.Kind, m.Offset)
+		}
+	}
+}
+
+func (c *check) begin(p *process, e Event) {
+	m, a := Message{e.Partition, e.Offset}, &attempt{offset: e.Offset, began: e.At, ended: never}
+	p.running[m], c.keys[m] = a, e.Key
+	if len(p.running) > c.Mode.Concurrency() {
+		c.violate(Ordered, e.At, "%s ran %d handlers at once", e.Process, len(p.running))
+	}
+	if t := p.tenures[e.Partition]; t != nil {
+		t.attempts = append(t.attempts, a)
+	} else {
+		c.violate(HandOver, e.At, "%s began offset %d of partition %d, which it did not hold", e.Process, e.Offset, e.Partition)
+	}
+}
+
+func (c *check) end(p *process, e Event) {
+	m := Message{e.Partition, e.Offset}
+	if a := p.running[m]; a != nil {
+		a.ended, a.succeeded = e.At, e.Kind == Succeeded
+	}
+	delete(p.running, m)
+	switch _, seen := c.firstSuccess[m]; {
+	case e.Kind == Failed:
+		c.Failures++
+	case seen:
+		c.Repeated++
+	default:
+		c.firstSuccess[m] = e.At
+	}
+}
