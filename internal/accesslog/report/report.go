@@ -91,7 +91,7 @@ func (r *Report) Warnings() []string {
 			c.Topic, c.Partition, c.Offset))
 	}
 	for _, g := range r.Gaps[:min(most, len(r.Gaps))] {
-		why := "they are in no record: an output file is missing, or the group skipped them"
+		why := "they are in no record: an output file is missing, or they expired or were skipped unread"
 		if g.Cause == Overlap {
 			why = fmt.Sprintf("their records overlap counted ones, as after a rewind; reset the partition to offset %d and run again", g.From)
 		}

@@ -1,0 +1,142 @@
+package processor
+
+import (
+	"hash/crc32"
+
+	"github.com/zkconsumer/kafka/internal/accesslog/aggregate"
+	"github.com/zkconsumer/kafka/zkconsumer"
+)
+
+// maxOpenBytes bounds the open ranges of all partitions together.
+const maxOpenBytes = 16 << 20
+
+// ranges cuts each partition's messages into ranges, and writes their records.
+type ranges struct {
+	config     Config
+	out        Output
+	partitions map[zkconsumer.TopicPartition]*partition
+	// written is each partition's last message that is in a record but not yet acknowledged.
+	written map[zkconsumer.TopicPartition]zkconsumer.Message
+
+	spare     *aggregate.Builder
+	record    []byte
+	openBytes int
+}
+
+// partition is the open range of one partition. The next range starts where it
+// ends, so offsets that hold no message belong to the range after them.
+type partition struct {
+	aggregate.Source
+	builder *aggregate.Builder // nil while the range is empty
+	last    zkconsumer.Message
+	limit   int64 // the range ends before a message at or past this offset
+	// rejoin is where earlier output ends. After a rewind, ending a range there
+	// gives the report a point at which to pass from the old records to the new.
+	rejoin int64
+	// resume is the end of a stretch that retention deleted before it was read.
+	// No range covers that stretch, so the report names it.
+	resume int64
+	memory int // its share of ranges.openBytes
+}
+
+func newRanges(config Config) ranges {
+	return ranges{
+		config:     config,
+		partitions: map[zkconsumer.TopicPartition]*partition{},
+		written:    map[zkconsumer.TopicPartition]zkconsumer.Message{},
+	}
+}
+
+func (r *ranges) start(starts map[zkconsumer.TopicPartition]int64) {
+	ends := r.out.Ends()
+	for tp, offset := range starts {
+		r.partitions[tp] = &partition{
+			Source: aggregate.Source{Group: r.config.Group, Topic: tp.Topic, Partition: tp.Partition, From: offset, To: offset},
+			rejoin: ends[tp],
+		}
+	}
+}
+
+func (r *ranges) drop(partitions []zkconsumer.TopicPartition) {
+	for _, tp := range partitions {
+		if p := r.partitions[tp]; p != nil {
+			r.openBytes -= p.memory
+		}
+		delete(r.partitions, tp)
+		delete(r.written, tp)
+	}
+}
+
+// admit extends p's range by m, or starts the next range with it, and returns
+// the builder in which to count it.
+func (r *ranges) admit(p *partition, m *zkconsumer.Message) (*aggregate.Builder, error) {
+	if p.builder == nil || m.Offset >= p.limit || m.Offset < p.To || p.builder.Full() {
+		if err := r.close(p); err != nil {
+			return nil, err
+		}
+		r.open(p, m)
+	}
+	p.To, p.last = m.Offset+1, *m
+	p.last.Key, p.last.Value, p.last.Headers = nil, nil, nil // they would pin a whole fetch
+	return p.builder, nil
+}
+
+func (r *ranges) open(p *partition, first *zkconsumer.Message) {
+	if p.builder, r.spare = r.spare, nil; p.builder == nil {
+		p.builder = aggregate.NewBuilder(r.config.Window, r.config.Keep)
+	}
+	p.From = min(p.To, first.Offset) // the offset goes back if the log was truncated
+	if p.resume <= first.Offset {
+		p.From = max(p.From, p.resume)
+	}
+	p.FirstCRC = crc32.ChecksumIEEE(first.Value)
+	p.limit = (first.Offset/aggregate.Stride + 1) * aggregate.Stride
+	for _, boundary := range []int64{p.rejoin, p.resume} {
+		if boundary > first.Offset {
+			p.limit = min(p.limit, boundary)
+		}
+	}
+}
+
+// expired notes that the offsets of tp just before resume are gone.
+func (r *ranges) expired(tp zkconsumer.TopicPartition, resume int64) {
+	if p := r.partitions[tp]; p != nil {
+		p.resume, p.limit = resume, min(p.limit, resume)
+	}
+}
+
+// close writes p's range, unless it is empty.
+func (r *ranges) close(p *partition) error {
+	if p.builder == nil {
+		return nil
+	}
+	r.record = p.builder.AppendRecord(r.record[:0], p.Source)
+	if err := r.out.Write(r.record); err != nil {
+		return err
+	}
+	r.written[p.TopicPartition()] = p.last
+	p.builder.Reset()
+	r.spare, p.builder = p.builder, nil
+	r.openBytes, p.memory = r.openBytes-p.memory, 0
+	return nil
+}
+
+func (r *ranges) closeAll() error {
+	for _, p := range r.partitions {
+		if err := r.close(p); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// boundMemory accounts for the growth of p, and ends ranges early if all
+// together hold too much.
+func (r *ranges) boundMemory(p *partition) error {
+	memory := p.builder.Memory()
+	r.openBytes, p.memory = r.openBytes+memory-p.memory, memory
+	if r.openBytes > maxOpenBytes {
+		return r.closeAll()
+	}
+	return nil
+}
