@@ -41,7 +41,7 @@ Files may be gzipped, and "-" is standard input. Any gap in the offsets is named
 	flags := cmd.Flags()
 	flags.BoolVar(&f.json, "json", false, "write JSON")
 	flags.BoolVar(&f.html, "html", false, "write a self-contained web page")
-	flags.BoolVar(&f.strict, "strict", false, "exit with 3 if there is a gap or a conflict")
+	flags.BoolVar(&f.strict, "strict", false, "exit with 3 if the report is incomplete")
 	flags.IntVar(&f.options.Top, "top", 10, "paths and clients to list")
 	flags.TimeVar(&f.options.Since, "since", time.Time{}, timeFormats, "leave out windows that start before this `time` (UTC unless it has a zone)")
 	flags.TimeVar(&f.options.Until, "until", time.Time{}, timeFormats, "leave out windows that start at or after this `time`")

@@ -169,7 +169,7 @@ func TestDecodeRefusesRecordsThatDisagreeWithThemselves(t *testing.T) {
 		{`{"/b":1}`, `{"/b":3}`}, {`"345"`, `"999999999"`}, {`1970-01-01T00:00`, `1969-01-01T00:00`}, {`"version":1`, `"version":0`},
 	} {
 		_, err := Decode([]byte(strings.Replace(golden, edit[0], edit[1], 1)))
-		assert.Error(t, err, edit[1])
+		assert.ErrorIs(t, err, ErrAltered, edit[1])
 	}
 }
 

@@ -4,6 +4,7 @@
 package aggregate
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,8 +22,12 @@ const (
 	MaxWindow = 366 * 24 * time.Hour
 )
 
-// ErrVersion marks a record that a later release wrote.
-var ErrVersion = errors.New("unsupported record version")
+var (
+	// ErrVersion marks a record that a later release wrote.
+	ErrVersion = errors.New("unsupported record version")
+	// ErrAltered marks a record that is whole but wrong, which no crash explains.
+	ErrAltered = errors.New("altered record")
+)
 
 // Source says which messages a record sums up.
 type Source struct {
@@ -75,21 +80,21 @@ func Decode(line []byte) (*Record, error) {
 	r := new(Record)
 	err := json.Unmarshal(line, r)
 	switch {
-	case r.Format == formatName && r.Version > Version:
+	case r.Format != formatName: // which includes all that is not JSON
+		return nil, cmp.Or(err, errors.New("not a record of the access-log processor"))
+	case r.Version > Version:
 		return nil, fmt.Errorf("%w %d: this release reads version %d", ErrVersion, r.Version, Version)
-	case err != nil:
-		return nil, err
-	case r.Format != formatName || r.Version != Version:
-		return nil, errors.New("not a record of the access-log processor")
 	}
-	if err := r.validate(); err != nil {
-		return nil, err
+	if err := cmp.Or(err, r.validate()); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrAltered, err)
 	}
 	return r, nil
 }
 
 func (r *Record) validate() error {
 	switch {
+	case r.Version != Version:
+		return errors.New("invalid version")
 	case r.Topic == "" || r.Partition < 0 || r.From < 0 || r.To <= r.From:
 		return errors.New("invalid partition or offset range")
 	case r.WindowSeconds < 1 || r.WindowSeconds > int64(MaxWindow/time.Second):

@@ -21,7 +21,7 @@ func DecodeLine(line []byte) (records []*Record, damage error) {
 		}
 		if r, err := Decode(line[:end]); err == nil {
 			records = append(records, r)
-		} else if len(bytes.TrimSpace(line[:end])) > 0 && !errors.Is(damage, ErrVersion) {
+		} else if len(bytes.TrimSpace(line[:end])) > 0 && !errors.Is(damage, ErrVersion) && !errors.Is(damage, ErrAltered) {
 			damage = err
 		}
 		line = line[end:]

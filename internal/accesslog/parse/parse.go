@@ -83,7 +83,7 @@ func (p *Parser) Parse(line []byte, e *Entry) error {
 		return ErrEmpty
 	case p.layout == nil && line[0] == '{':
 		return p.parseJSON(line, e)
-	case bytes.IndexByte(line, '\n') >= 0:
+	case isMultiline(line):
 		return ErrMultiline
 	case p.layout != nil:
 		return p.parseLayout(line, e)
@@ -97,6 +97,14 @@ func trimLine(line []byte) []byte {
 		return line
 	}
 	return bytes.Trim(bytes.TrimPrefix(line, byteOrderMark), " \r\n")
+}
+
+// isMultiline keeps lines that were sent together from being counted as one
+// request. A lone CR is only a control byte, unless a line follows it.
+func isMultiline(line []byte) bool {
+	_, afterCR := cutByte(line, '\r')
+	open, _ := findTime(afterCR)
+	return open >= 0 || bytes.IndexByte(line, '\n') >= 0
 }
 
 // keep copies s to memory that lasts until the next Parse.

@@ -60,7 +60,7 @@ func Build(ctx context.Context, inputs []Input, opts Options) (*Report, error) {
 		}
 	}
 	sum.fill(r)
-	r.Complete = len(r.Gaps) == 0 && len(r.Conflicts) == 0
+	r.Complete = len(r.Gaps) == 0 && len(r.Conflicts) == 0 && r.Records.Altered == 0
 	return r, nil
 }
 
@@ -98,7 +98,11 @@ func sumChosen(ctx context.Context, inputs []Input, opts Options, chosen map[pos
 }
 
 func (r *Records) noteDamage(err error) {
-	if r.Damaged++; r.Damaged == 1 {
+	altered := errors.Is(err, aggregate.ErrAltered)
+	if altered {
+		r.Altered++
+	}
+	if r.Damaged++; r.Damaged == 1 || altered && r.Altered == 1 {
 		r.FirstDamage = err.Error()
 	}
 }

@@ -13,7 +13,7 @@ import (
 const (
 	chartBuckets = 150
 	gridLines    = 4
-	timeLabels   = 6
+	timeLabels   = 7
 )
 
 // chart is everything the page needs to draw figures over time.
@@ -146,18 +146,18 @@ func newChart(title string, buckets []Window, step int64, format func(float64) s
 		c.Scale = append(c.Scale, format(unit*float64(i)))
 	}
 	tipLayout, labelLayout := minuteLayout, "15:04"
-	switch span := step * int64(len(buckets)); {
+	every := roundStep(buckets[0].Start.Unix(), buckets[len(buckets)-1].Start.Unix(), step, timeLabels)
+	switch {
 	case step%60 != 0:
 		tipLayout, labelLayout = minuteLayout+":05", "15:04:05"
-	case step%86400 == 0:
+	case every%86400 == 0:
 		labelLayout = "2006-01-02"
-	case span > 86400:
+	case step*int64(len(buckets)) > 86400:
 		labelLayout = "2 Jan 15:04"
 	}
-	every := (len(buckets) + timeLabels - 1) / timeLabels
 	for i, b := range buckets {
 		x := float64(i) * c.Step
-		if i%every == 0 && x < 90 {
+		if b.Start.Unix()%every == 0 && x < 90 {
 			c.Times = append(c.Times, tick{x, b.Start.Format(labelLayout)})
 		}
 		tip := b.Start.Format(tipLayout) + " UTC"

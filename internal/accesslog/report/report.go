@@ -21,7 +21,7 @@ type Report struct {
 	Bytes    uint64            `json:"bytes"`
 	Rejected uint64            `json:"rejected"`
 	Status   map[string]uint64 `json:"status"`
-	// Complete is false if there is a gap or a conflict.
+	// Complete is false if there is a gap, a conflict or an altered record.
 	Complete bool `json:"complete"`
 
 	RejectedReasons map[string]uint64 `json:"rejected_reasons"`
@@ -72,7 +72,8 @@ type Records struct {
 	Counted int `json:"counted"`
 	Repeats int `json:"repeats"` // left out because they overlap counted ones
 	Damaged int `json:"damaged"` // lines that are not, or not only, records
-	// FirstDamage names the first damaged line.
+	Altered int `json:"altered"` // damaged lines that no crash explains
+	// FirstDamage names the first altered line, or else the first damaged one.
 	FirstDamage string `json:"first_damage,omitempty"`
 }
 
@@ -85,6 +86,9 @@ func (r *Report) WriteJSON(w io.Writer) error {
 func (r *Report) Warnings() []string {
 	const most = 20
 	var warnings []string
+	if r.Records.Altered > 0 || r.Records.Damaged > 0 && r.Records.Counted == 0 {
+		warnings = append(warnings, "could not count "+cli.Shorten(r.Records.FirstDamage, 300))
+	}
 	for _, c := range r.Conflicts {
 		warnings = append(warnings, fmt.Sprintf(
 			"%s/%d: two runs read different messages at offset %d, so the topic was recreated or the files come from different clusters; report on them separately",

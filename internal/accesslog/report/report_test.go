@@ -123,6 +123,11 @@ func TestDamageIsLocated(t *testing.T) {
 	r := build(t, Options{}, chain(0, 100)+chain(100, 200)[:150]+"\n")
 	assert.Equal(t, 1, r.Records.Damaged)
 	assert.Contains(t, r.Records.FirstDamage, "file0 line 2")
+	assert.True(t, r.Complete)
+
+	r = build(t, Options{}, chain(0, 100)+strings.Replace(chain(100, 200), `"requests":100`, `"requests":"100"`, 1))
+	assert.False(t, r.Complete)
+	assert.Contains(t, r.Warnings()[0], "could not count file0 line 2: altered record")
 }
 
 func TestFilters(t *testing.T) {
