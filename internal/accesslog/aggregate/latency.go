@@ -35,7 +35,7 @@ type Latency struct {
 func (l *Latency) Add(bins map[int]uint64) {
 	for bin, n := range bins {
 		if l.sketch == nil {
-			l.sketch = ddsketch.NewDDSketchFromStoreProvider(latencyBins, store.SparseStoreConstructor)
+			l.sketch = ddsketch.NewDDSketchFromStoreProvider(latencyBins, store.DefaultProvider)
 		}
 		value := 0.0
 		if bin != zeroBin {
