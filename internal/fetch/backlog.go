@@ -21,18 +21,18 @@ func (l *lane) runBacklog() {
 	f, b := l.f, l.b
 	upkeepAt := time.Now().Add(upkeepEvery)
 	for l.ctx.Err() == nil {
-		if time.Now().After(upkeepAt) {
-			l.upkeep()
-			upkeepAt = time.Now().Add(upkeepEvery)
-		}
 		f.mu.Lock()
 		unchecked := len(b.unchecked) > 0
 		busy := unchecked || b.now.first() != nil || b.ahead.first() != nil
-		b.blocked = b.blocked && busy
+		b.blocked = false
 		f.mu.Unlock()
 
 		pause := time.Until(upkeepAt)
 		switch {
+		case pause <= 0:
+			l.upkeep()
+			upkeepAt = time.Now().Add(upkeepEvery)
+			continue
 		case !busy:
 		case !l.connect(onBacklogLane):
 			continue
@@ -50,7 +50,7 @@ func (l *lane) runBacklog() {
 				pause = gatherTime
 			}
 		}
-		b.backlogWake.wait(l.ctx, max(pause, time.Millisecond))
+		b.backlogWake.wait(l.ctx, pause)
 	}
 }
 
@@ -90,12 +90,8 @@ func (l *lane) fetchBacklog() (sent, starved bool) {
 // request. f.mu is held.
 func (l *lane) planBacklog() (starved bool) {
 	f, b := l.f, l.b
-	// One request is a small part of the pool, so that readers work on it while
-	// the next is out, and so that a silent broker holds little.
-	left := f.budget.pool / 8
+	left := f.budget.request()
 	l.newRequest(0, 0)
-	wasBlocked := b.blocked
-	b.blocked = false
 
 	var asked int64
 	for left > 0 {
@@ -109,7 +105,7 @@ func (l *lane) planBacklog() (starved bool) {
 		size := s.fetchSize()
 		cost := size + chunkOverhead + s.shape.inflation(size)
 		if !f.grants(s, cost, urgent) {
-			b.blocked, starved = true, urgent
+			b.blocked, starved = len(l.asks) == 0, urgent
 			break
 		}
 		l.add(newAsk(s, size))
@@ -119,8 +115,8 @@ func (l *lane) planBacklog() (starved bool) {
 		left -= cost
 	}
 	l.request.MaxBytes = int32(min(asked, 2*maxBatchLimit))
-	if wasBlocked && len(l.asks) > 0 {
-		f.wakeBlocked()
+	if len(l.asks) > 0 {
+		f.wakeBlocked() // they may have been waiting their turn
 	}
 	return starved
 }
@@ -129,10 +125,10 @@ func (l *lane) planBacklog() (starved bool) {
 // Readers that wait come first, in the order in which they began to.
 func (f *Fetcher) grants(s *Stream, bytes int64, urgent bool) bool {
 	for _, other := range f.brokers {
-		if other == s.broker || !other.blocked {
+		if !other.blocked {
 			continue
 		}
-		if first := other.now.first(); first != nil && (!urgent || first.ticket < s.ticket) && !f.budget.roomy() {
+		if first := other.now.first(); first != nil && (!urgent || first.ticket < s.ticket) {
 			return false
 		}
 	}

@@ -35,7 +35,7 @@ type broker struct {
 	backlogWake signal
 	now, ahead  line
 	unchecked   map[*Stream]struct{}
-	blocked     bool // the first in line waits for room in the budget
+	blocked     bool // the backlog lane is waiting for room in the budget
 
 	longWake, shortWake signal
 	changed             map[*Stream]struct{} // what the long poll has for these is out of date

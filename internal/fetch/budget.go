@@ -66,8 +66,10 @@ func newBudget(total int64) budget {
 
 func (b *budget) fits(bytes int64) bool { return b.used+bytes <= b.pool }
 
-// roomy reports whether enough is free to be worth a request.
-func (b *budget) roomy() bool { return b.fits(b.pool / 8) }
+// request returns what one request may ask for. It is a small part of the pool,
+// so that readers work on one response while the next is on its way, and so
+// that a silent broker holds little.
+func (b *budget) request() int64 { return b.pool / 8 }
 
 func (b *budget) mayPin(bytes int64) bool { return b.pinned+bytes <= b.pool/2 }
 
@@ -82,7 +84,7 @@ func (b *budget) fairFetch(streams int) int64 {
 }
 
 func (b *budget) largestFetch() int64 {
-	return max(min(maxFetchBytes, b.pool/8), minSliceBytes)
+	return max(min(maxFetchBytes, b.request()), minSliceBytes)
 }
 
 // admits reports whether a stream with nothing to read may have bytes. If
@@ -93,14 +95,14 @@ func (b *budget) admits(bytes int64) bool {
 	case b.fits(bytes):
 		return true
 	case b.pinned <= b.pool:
-		return movable <= b.pool/8
+		return movable <= b.request()
 	default:
 		return movable == 0 && b.pinned <= b.ceiling
 	}
 }
 
 // admitsAhead reports whether a stream that still has something to read may have bytes.
-func (b *budget) admitsAhead(bytes int64) bool { return b.fits(bytes + b.pool/8) }
+func (b *budget) admitsAhead(bytes int64) bool { return b.fits(bytes + b.request()) }
 
 // shape is what the streams of a topic have learned about its batches. The
 // figures are maxima that decay.
@@ -160,8 +162,14 @@ func (f *Fetcher) recharge(s *Stream) {
 	b.pinned += pinned - s.pinned
 	b.ceiling = max(b.pool, min(b.ceiling, b.pinned))
 	s.charged, s.pinned = charged, pinned
-	if freed && (b.roomy() || b.used == b.pinned) {
-		f.wakeBlocked()
+	if !freed {
+		return
+	}
+	// A lane is woken only when there is room for a whole request.
+	for _, broker := range f.brokers {
+		if broker.blocked && (b.admitsAhead(b.request()) || broker.now.first() != nil && b.admits(b.request())) {
+			broker.backlogWake.raise()
+		}
 	}
 }
 
@@ -176,7 +184,7 @@ func (f *Fetcher) wakeBlocked() {
 // pace adapts the stream's fetch size to how long its last chunk took to read.
 func (s *Stream) pace(took time.Duration) {
 	f := s.f
-	if took > briskDrain || !f.budget.roomy() {
+	if took > briskDrain || !f.budget.fits(f.budget.request()) {
 		s.boost /= 2
 		return
 	}

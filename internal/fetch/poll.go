@@ -107,7 +107,7 @@ func (l *lane) requeuePolls() {
 // broker what it does not know. f.mu is held.
 func (l *lane) planLongPoll(current *session) {
 	f, b := l.f, l.b
-	l.newRequest(longPoll, f.budget.pool/8)
+	l.newRequest(longPoll, f.budget.request())
 	req := &l.request
 	if current.epoch == 0 {
 		l.requeuePolls()
@@ -157,7 +157,7 @@ func (l *lane) runShortPoll() {
 	for b.shortWake.wait(l.ctx, 0) {
 		for l.ctx.Err() == nil && l.connect(onPollLane) {
 			f.mu.Lock()
-			l.newRequest(shortPoll, f.budget.pool/8)
+			l.newRequest(shortPoll, f.budget.request())
 			for s := range b.changed {
 				if uncovered(s) && l.compatible(s) {
 					l.add(newAsk(s, f.pollSize()))
