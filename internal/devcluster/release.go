@@ -100,8 +100,9 @@ func quickStartFlags() []string {
 	return []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xshare:auto"}
 }
 
-// cacheDir holds downloaded jars and, if it was installed there, Java 8.
-func cacheDir() (string, error) {
+// CacheDir returns the folder of downloaded jars and test fixtures and, if it was
+// installed there, of Java 8.
+func CacheDir() (string, error) {
 	if dir := os.Getenv("DEVCLUSTER_CACHE"); dir != "" {
 		return filepath.Abs(dir)
 	}
@@ -113,7 +114,7 @@ func cacheDir() (string, error) {
 }
 
 func (r release) runtime(ctx context.Context) (Runtime, error) {
-	cache, err := cacheDir()
+	cache, err := CacheDir()
 	if err != nil {
 		return Runtime{}, err
 	}
