@@ -91,6 +91,10 @@ func TestWhereRangesEnd(t *testing.T) {
 			r.deliver(first, 12, 14)
 			r.deliver(first, 50, 60)
 		}, "10-14:4 50-60:10"},
+		"after expired messages that are heard of late": {func(r *rig) {
+			r.deliver(first, 50, 60)
+			r.observe(&zkconsumer.GapError{TopicPartition: first, Kind: zkconsumer.GapExpired, ResumeAt: 50})
+		}, "50-60:10"},
 		"where a truncated log goes back": {func(r *rig) {
 			r.deliver(first, 10, 20)
 			r.deliver(first, 15, 30)

@@ -28,6 +28,7 @@ type ranges struct {
 type partition struct {
 	aggregate.Source
 	builder *aggregate.Builder // nil while the range is empty
+	first   int64              // the offset of its first message
 	last    zkconsumer.Message
 	limit   int64 // the range ends before a message at or past this offset
 	// rejoin is where earlier output ends. After a rewind, ending a range there
@@ -86,10 +87,7 @@ func (r *ranges) open(p *partition, first *zkconsumer.Message) {
 		p.builder = aggregate.NewBuilder(r.config.Window, r.config.Keep)
 	}
 	p.From = min(p.To, first.Offset) // the offset goes back if the log was truncated
-	if p.resume <= first.Offset {
-		p.From = max(p.From, p.resume)
-	}
-	p.FirstCRC = crc32.ChecksumIEEE(first.Value)
+	p.first, p.FirstCRC = first.Offset, crc32.ChecksumIEEE(first.Value)
 	p.limit = (first.Offset/aggregate.Stride + 1) * aggregate.Stride
 	for _, boundary := range []int64{p.rejoin, p.resume} {
 		if boundary > first.Offset {
@@ -109,6 +107,9 @@ func (r *ranges) expired(tp zkconsumer.TopicPartition, resume int64) {
 func (r *ranges) close(p *partition) error {
 	if p.builder == nil {
 		return nil
+	}
+	if p.resume <= p.first {
+		p.From = max(p.From, p.resume)
 	}
 	r.record = p.builder.AppendRecord(r.record[:0], p.Source)
 	if err := r.out.Write(r.record); err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/IBM/sarama"
 
@@ -12,17 +13,18 @@ import (
 )
 
 const (
-	// batchBytes keeps a batch under the brokers' default limit of about 1 MB.
-	batchBytes = 950_000
+	// defaultLimit is the brokers' limit on a batch, unless they were told otherwise.
+	defaultLimit = 1_000_000
 	// retries, at the client's back-off of 250 ms, outlasts a broker's restart.
 	retries = 240
 )
 
 // Writer writes messages to the partitions of a topic in turn.
 type Writer struct {
-	topic   string
-	version sarama.KafkaVersion
-	batched sarama.SyncProducer
+	topic      string
+	version    sarama.KafkaVersion
+	batchBytes int
+	batched    sarama.SyncProducer
 	// single takes one large message at a time. A broker's limit applies after
 	// compression, so even a line of many megabytes often fits.
 	single sarama.SyncProducer
@@ -41,6 +43,7 @@ func NewWriter(client sarama.Client, topic string) (*Writer, error) {
 	if _, err := partitions(client, topic); err != nil {
 		return nil, err
 	}
+	batchBytes := max(1, batchLimit(client, topic)/10*9) // snappy can make a batch a little larger
 	config := *client.Config()
 	config.Producer.Partitioner = sarama.NewRoundRobinPartitioner
 	config.Producer.Retry.Max = retries
@@ -54,7 +57,23 @@ func NewWriter(client sarama.Client, topic string) (*Writer, error) {
 	if err != nil {
 		return nil, errors.Join(err, batched.Close())
 	}
-	return &Writer{topic: topic, version: config.Version, batched: batched, single: single}, nil
+	return &Writer{topic: topic, version: config.Version, batchBytes: batchBytes, batched: batched, single: single}, nil
+}
+
+// batchLimit returns the topic's limit if that is below the default. Old brokers
+// and strict ACLs do not tell; a batch that is then refused is sent again piecemeal.
+func batchLimit(client sarama.Client, topic string) int {
+	admin, err := sarama.NewClusterAdminFromClient(client) // closing it would close the client
+	if err != nil || !client.Config().Version.IsAtLeast(sarama.V0_11_0_0) {
+		return defaultLimit
+	}
+	entries, _ := admin.DescribeConfig(sarama.ConfigResource{Type: sarama.TopicResource, Name: topic, ConfigNames: []string{"max.message.bytes"}})
+	for _, entry := range entries {
+		if limit, err := strconv.Atoi(entry.Value); err == nil {
+			return min(limit, defaultLimit)
+		}
+	}
+	return defaultLimit
 }
 
 func partitions(client sarama.Client, topic string) ([]int32, error) {
@@ -78,7 +97,7 @@ func (w *Writer) Send(messages []*sarama.ProducerMessage) (tooLarge []*sarama.Pr
 		m.Topic = w.topic
 	}
 	for len(messages) > 0 {
-		n := slices.IndexFunc(messages, func(m *sarama.ProducerMessage) bool { return m.ByteSize(2) >= batchBytes })
+		n := slices.IndexFunc(messages, func(m *sarama.ProducerMessage) bool { return m.ByteSize(2) >= w.batchBytes })
 		alone := messages[:1]
 		if n != 0 {
 			if n < 0 {
