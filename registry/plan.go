@@ -82,7 +82,7 @@ func encodePlan(plan Plan) []byte {
 		}
 		stored.Members[id] = topics
 	}
-	data, _ := json.Marshal(stored) //nolint:errchkjson // strings and numbers
+	data, _ := json.Marshal(stored)
 	return data
 }
 

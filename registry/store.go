@@ -32,7 +32,7 @@ func (g *Group) NoteStore(note StoreNote) error {
 	if err != nil || decodeStoreNote(z.data) == note {
 		return err
 	}
-	data, _ := json.Marshal(storedNote{storeFormat, note}) //nolint:errchkjson // a string and a number
+	data, _ := json.Marshal(storedNote{storeFormat, note})
 	if _, err = g.asMember(put(g.root+storeNode, data, z)); isConflict(err) {
 		return nil // another member has just joined
 	}

@@ -45,7 +45,7 @@ type registration struct {
 // registration is the one form that every legacy reader accepts: its timestamp is
 // in whole seconds, because old Scala consumers fail on numbers past 32 bits.
 func (s Subscription) registration(now time.Time) []byte {
-	data, _ := json.Marshal(registration{ //nolint:errchkjson // strings and numbers
+	data, _ := json.Marshal(registration{
 		Version:      1,
 		Subscription: s.Streams,
 		Pattern:      s.Pattern,

@@ -1,0 +1,22 @@
+# Tests that need servers carry the tag "integration"; plain "go test ./..." needs only Go.
+DEVCLUSTER_EXEC = go run ./cmd/devcluster exec
+MODULES = $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/node_modules/*'))
+
+.PHONY: build demo test lint
+
+build:
+	go build -o bin/ ./cmd/...
+
+demo:
+	@scripts/need java maven
+	@scripts/demo "$(LOG)"
+
+test:
+	@scripts/need java maven kcat java8 cc
+	$(DEVCLUSTER_EXEC) go test -race -tags integration -count 1 -p 2 -parallel 8 -timeout 20m ./...
+
+lint:
+	@set -e; for module in $(MODULES); do \
+		echo "lint $$module"; \
+		(cd $$module && go vet -tags integration ./... && golangci-lint run --config $(CURDIR)/.golangci.yml ./...); \
+	done
