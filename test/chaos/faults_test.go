@@ -1,0 +1,239 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/zkconsumer/kafka/internal/devcluster"
+	"github.com/zkconsumer/kafka/internal/faultproxy"
+	"github.com/zkconsumer/kafka/test/chaos/checker"
+)
+
+var (
+	cutPastSession = fault{"cut to ZooKeeper, past the session", cutZookeeperPastSession}
+	claimsDeleted  = fault{"claims deleted during a commit", deleteClaims}
+	killed         = fault{"kill -9", replace(syscall.SIGKILL)}
+
+	memberFaults = []fault{
+		killed,
+		{"clean stop", replace(syscall.SIGTERM)},
+		{"SIGSTOP, past the session", freezePastSession},
+		{"SIGSTOP, brief", freezeBriefly},
+		cutPastSession,
+		{"cut to ZooKeeper, brief", cutZookeeperBriefly},
+		{"cut to Kafka", cutKafka},
+		{"lost replies from ZooKeeper", loseZookeeperReplies},
+		{"lost replies from Kafka", loseKafkaReplies},
+		claimsDeleted,
+		{"registration deleted", deleteRegistration},
+		{"burst of joins", joinInBurst},
+	}
+	serverFaults = []fault{
+		{"broker restart", restartBroker},
+		{"ZooKeeper leader restart", restartZookeeper("leader")},
+		{"ZooKeeper follower restart", restartZookeeper("follower")},
+		{"added partitions", addPartitions},
+	}
+)
+
+func replace(signal syscall.Signal) func(context.Context, target) error {
+	return func(ctx context.Context, t target) error {
+		if err := t.group.dismiss(signal, t.slot); err != nil {
+			return err
+		}
+		sleep(ctx, t.between(0, 2*time.Second))
+		return t.group.spawn(t.slot)
+	}
+}
+
+func freezePastSession(ctx context.Context, t target) error {
+	return whileFrozen(t, func() error { return outlastSession(ctx, t) })
+}
+
+func freezeBriefly(ctx context.Context, t target) error {
+	return whileFrozen(t, func() error {
+		sleep(ctx, t.between(checker.SessionTimeout/8, checker.SessionTimeout))
+		return nil
+	})
+}
+
+func whileFrozen(t target, wait func() error) error {
+	process := t.slot.process.cmd.Process
+	if err := process.Signal(syscall.SIGSTOP); err != nil {
+		return err
+	}
+	return errors.Join(wait(), process.Signal(syscall.SIGCONT))
+}
+
+// outlastSession waits until ZooKeeper has expired the victim, and then gives the
+// others time to move its offsets on.
+func outlastSession(ctx context.Context, t target) error {
+	err := t.group.awaitNodes(ctx, t.slot.process, t.group.idsPath(), false)
+	sleep(ctx, t.between(0, 2*time.Second))
+	return err
+}
+
+func cutZookeeperPastSession(ctx context.Context, t target) error {
+	defer isolate(t, faultproxy.Blackhole)()
+	return outlastSession(ctx, t)
+}
+
+func cutZookeeperBriefly(ctx context.Context, t target) error {
+	defer isolate(t, anyCut(t))()
+	sleep(ctx, t.between(checker.SessionTimeout/8, checker.SessionTimeout))
+	return nil
+}
+
+func anyCut(t target) faultproxy.Mode {
+	return []faultproxy.Mode{faultproxy.Blackhole, faultproxy.Refuse}[t.dice.IntN(2)]
+}
+
+// isolate keeps all replies from ZooKeeper from the victim, and records for how long.
+func isolate(t target, mode faultproxy.Mode) (heal func()) {
+	t.slot.zookeeper.Set(mode)
+	from := checker.Now()
+	return func() {
+		t.group.record(checker.Event{Kind: checker.Isolated, At: from, Until: checker.Now(), Process: t.slot.process.name})
+		t.slot.zookeeper.Set(faultproxy.Pass)
+	}
+}
+
+// cutKafka sometimes lasts so long that the victim has to say why it does nothing.
+func cutKafka(ctx context.Context, t target) error {
+	t.slot.kafka.Set(anyCut(t))
+	defer t.slot.kafka.Set(faultproxy.Pass)
+	length := t.between(time.Second, 6*time.Second)
+	if t.dice.IntN(3) == 0 {
+		length += checker.Patience + time.Second
+	}
+	sleep(ctx, length)
+	return nil
+}
+
+// loseZookeeperReplies loses all replies for a while, and then that to the victim's
+// next claim, release or plan, whenever it comes.
+func loseZookeeperReplies(ctx context.Context, t target) error {
+	heal := isolate(t, faultproxy.SwallowReplies)
+	sleep(ctx, t.between(checker.CommitInterval, checker.SessionTimeout/2))
+	heal()
+	t.slot.zookeeper.LoseReply(changesOwnership)
+	return nil
+}
+
+// changesOwnership recognises a multi whose second operation is not a check. The
+// first checks the registration, and in a commit the second checks the claim.
+func changesOwnership(request []byte) bool {
+	const (
+		opCheck, opMulti = 13, 14
+		opAt, pathAt     = 8, 21 // after length and request id; after the first operation's header
+	)
+	number := func(at int) int {
+		if at+4 > len(request) {
+			return 0
+		}
+		return int(binary.BigEndian.Uint32(request[at:]))
+	}
+	return number(opAt) == opMulti && bytes.Contains(request, []byte("/ids/")) && number(pathAt+4+number(pathAt)+4) != opCheck
+}
+
+func loseKafkaReplies(ctx context.Context, t target) error {
+	t.slot.kafka.Set(faultproxy.SwallowReplies)
+	defer t.slot.kafka.Set(faultproxy.Pass)
+	sleep(ctx, t.between(checker.CommitInterval, 3*time.Second))
+	return nil
+}
+
+// deleteClaims does what legacy clients do, who delete claims without looking whose
+// they are. The victim's commit is held up in the network meanwhile, and arrives after.
+func deleteClaims(ctx context.Context, t target) error {
+	defer isolate(t, faultproxy.Blackhole)()
+	sleep(ctx, 3*checker.CommitInterval)
+	return deleteNodes(ctx, t, t.group.ownersPath())
+}
+
+func deleteRegistration(ctx context.Context, t target) error {
+	return deleteNodes(ctx, t, t.group.idsPath())
+}
+
+func deleteNodes(ctx context.Context, t target, parent string) error {
+	return poll(ctx, func() error {
+		nodes, err := t.group.nodesOf(t.slot.process, parent)
+		for _, node := range nodes {
+			if failure := t.znodes.Delete(node); !errors.Is(failure, zk.ErrNoNode) {
+				err = errors.Join(err, failure)
+			}
+		}
+		return err
+	})
+}
+
+func joinInBurst(ctx context.Context, t target) error {
+	for _, s := range t.group.spares {
+		if err := t.group.spawn(s); err != nil {
+			return err
+		}
+		sleep(ctx, t.between(0, 100*time.Millisecond))
+	}
+	for _, s := range t.group.spares {
+		if err := t.group.awaitNodes(ctx, s.process, t.group.idsPath(), true); err != nil {
+			return err
+		}
+	}
+	sleep(ctx, t.between(0, 3*time.Second))
+	return t.group.dismiss(syscall.SIGTERM, t.group.spares...)
+}
+
+func restartBroker(ctx context.Context, t target) error {
+	broker := t.cluster.Broker(t.dice.IntN(len(t.cluster.Brokers)))
+	if t.dice.IntN(2) == 0 {
+		broker.Kill()
+	}
+	return broker.Restart(ctx)
+}
+
+func restartZookeeper(role string) func(context.Context, target) error {
+	return func(ctx context.Context, t target) error {
+		nodes, first := t.zookeeperNodes(), t.dice.IntN(3)
+		var victim *devcluster.Server
+		err := poll(ctx, func() error {
+			for i := range nodes {
+				victim = nodes[(first+i)%len(nodes)]
+				if status, _ := devcluster.FourLetterWord(ctx, victim.Addr(), "srvr"); strings.Contains(status, "Mode: "+role) {
+					return nil
+				}
+			}
+			return fmt.Errorf("no node is a %s", role)
+		})
+		if err != nil {
+			return err
+		}
+		victim.Kill()
+		sleep(ctx, t.between(0, 2*time.Second))
+		return victim.Start(ctx)
+	}
+}
+
+func (r *run) zookeeperNodes() []*devcluster.Server {
+	return r.cluster.Servers()[len(r.cluster.Brokers):]
+}
+
+// addPartitions gives every group's topic one more.
+func addPartitions(ctx context.Context, t target) error {
+	for _, g := range t.groups {
+		if err := t.cluster.AddPartitions(ctx, g.name, len(g.load.ends())+1); err != nil {
+			return err
+		}
+		g.load.addPartition()
+	}
+	return nil
+}

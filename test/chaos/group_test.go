@@ -1,0 +1,236 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+	"github.com/stretchr/testify/require"
+
+	"github.com/zkconsumer/kafka/internal/devcluster"
+	"github.com/zkconsumer/kafka/internal/faultproxy"
+	"github.com/zkconsumer/kafka/internal/testkit"
+	"github.com/zkconsumer/kafka/test/chaos/checker"
+)
+
+const (
+	groupSize = 4
+	burstSize = 3
+	// firstPartitions leaves no member without work, even in a burst.
+	firstPartitions = groupSize + burstSize + 1
+)
+
+// group is a consumer group with a topic of the same name.
+type group struct {
+	*run
+	mode         checker.Mode
+	name, output string
+	load         *load
+	slots        []*slot
+	spares       []*slot // empty, except in a burst of joins
+
+	mu        sync.Mutex
+	processes []*process
+	events    []checker.Event
+}
+
+// slot is a machine: a link to ZooKeeper, a link to Kafka, and a process at a time.
+type slot struct {
+	zookeeper, kafka *faultproxy.Proxy
+	args             []string // lead a member through the links
+
+	mu      sync.Mutex // held for the length of a fault
+	process *process
+}
+
+type process struct {
+	name   string
+	cmd    *exec.Cmd
+	exited chan struct{}
+}
+
+func (r *run) addGroup(t *testing.T, mode checker.Mode) *group {
+	t.Helper()
+	g := &group{run: r, mode: mode, name: testkit.Name(t)}
+	r.cluster.TopicWith(t, devcluster.Topic{Name: g.name, Partitions: firstPartitions, Replicas: 3})
+	if mode == checker.Transform {
+		g.output = r.cluster.TopicWith(t, devcluster.Topic{Partitions: outputPartitions, Replicas: 3})
+	}
+	g.load = startLoad(t, g)
+	for range burstSize {
+		g.spares = append(g.spares, g.newSlot(t))
+	}
+	for range groupSize {
+		g.slots = append(g.slots, g.newSlot(t))
+	}
+	t.Cleanup(func() {
+		for _, p := range g.processes {
+			_ = p.cmd.Process.Kill() // fails only if it has ended
+			<-p.exited
+		}
+	})
+	for _, s := range g.slots {
+		require.NoError(t, g.spawn(s))
+	}
+	r.groups = append(r.groups, g)
+	return g
+}
+
+func (g *group) newSlot(t *testing.T) *slot {
+	t.Helper()
+	zookeeper, connect := g.cluster.ProxyZookeeper(t)
+	s := &slot{zookeeper: zookeeper, kafka: faultproxy.New(), args: []string{"--zookeeper", connect}}
+	t.Cleanup(s.kafka.Close)
+	for _, broker := range g.cluster.Brokers {
+		proxy, err := s.kafka.Addr(broker)
+		require.NoError(t, err)
+		s.args = append(s.args, "--routes", broker+"="+proxy)
+	}
+	return s
+}
+
+// record keeps an event of the harness, and stamps it if it has no time yet.
+func (g *group) record(e checker.Event) {
+	if e.At == 0 {
+		e.At = checker.Now()
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.events = append(g.events, e)
+}
+
+// spawn starts a new process in a slot.
+func (g *group) spawn(s *slot) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	p := &process{name: fmt.Sprintf("%s-%d", g.mode, len(g.processes)+1), exited: make(chan struct{})}
+	journal, err := os.Create(g.journalPath(p))
+	if err != nil {
+		return err
+	}
+	defer journal.Close()
+	log, err := os.Create(filepath.Join(g.dir, p.name+".log"))
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+
+	p.cmd = exec.Command(g.binary, append([]string{
+		"--name", p.name, "--mode", string(g.mode), "--group", g.name, "--output", g.output, "--seed", strconv.FormatUint(*seed, 10),
+	}, s.args...)...)
+	p.cmd.Stdout, p.cmd.Stderr = journal, log
+	// Should the harness die, a running member sees its input close, and the kernel
+	// hangs up on a stopped one that is alone in its process group.
+	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if _, err := p.cmd.StdinPipe(); err != nil {
+		return err
+	}
+	if err := p.cmd.Start(); err != nil {
+		return err
+	}
+	go func() {
+		defer close(p.exited)
+		exit := checker.Event{Kind: checker.Exited, Process: p.name}
+		if err := p.cmd.Wait(); err != nil {
+			exit.Text = err.Error()
+		}
+		g.record(exit)
+	}()
+	s.process, g.processes = p, append(g.processes, p)
+	return nil
+}
+
+func (g *group) journalPath(p *process) string { return filepath.Join(g.dir, p.name+".jsonl") }
+
+// dismiss signals the processes in some slots at once, and waits for them to end.
+func (g *group) dismiss(signal syscall.Signal, slots ...*slot) error {
+	for _, s := range slots {
+		g.record(checker.Event{Kind: checker.Dismissed, Process: s.process.name})
+		_ = s.process.cmd.Process.Signal(signal) // the checker reports one that has ended by itself
+	}
+	for _, s := range slots {
+		select {
+		case <-s.process.exited:
+		case <-time.After(patience):
+			return fmt.Errorf("%s still runs %v after the signal %q", s.process.name, patience, signal)
+		}
+	}
+	return nil
+}
+
+func (g *group) path() string        { return "/consumers/" + g.name }
+func (g *group) idsPath() string     { return g.path() + "/ids" }
+func (g *group) ownersPath() string  { return g.path() + "/owners/" + g.name }
+func (g *group) offsetsPath() string { return g.path() + "/offsets/" + g.name }
+
+// signature is the id that a member adds to the access list of its znodes.
+func (p *process) signature() string { return p.name + signatureEnd }
+
+const signatureEnd = ":-"
+
+// nodesOf returns the children of a znode that a process has created.
+func (g *group) nodesOf(p *process, parent string) (nodes []string, err error) {
+	children, err := g.znodes.Children(parent)
+	if err != nil {
+		return nil, err
+	}
+	for _, child := range children {
+		acl, _, err := g.znodes.Conn.GetACL(parent + "/" + child)
+		if err != nil && !errors.Is(err, zk.ErrNoNode) {
+			return nil, err
+		}
+		if slices.ContainsFunc(acl, func(entry zk.ACL) bool { return entry.ID == p.signature() }) {
+			nodes = append(nodes, parent+"/"+child)
+		}
+	}
+	return nodes, nil
+}
+
+// awaitNodes waits until a process has some children of a znode, or none.
+func (g *group) awaitNodes(ctx context.Context, p *process, parent string, some bool) error {
+	return poll(ctx, func() error {
+		nodes, err := g.nodesOf(p, parent)
+		if err == nil && (len(nodes) > 0) != some {
+			err = fmt.Errorf("%s has %d znodes in %s", p.name, len(nodes), parent)
+		}
+		return err
+	})
+}
+
+// reach waits until the stored offsets are at least ends, and records it if they never are.
+func (g *group) reach(ctx context.Context, ends map[int32]int64) bool {
+	err := poll(ctx, func() error {
+		for partition, end := range ends {
+			text, _, err := g.znodes.Get(fmt.Sprintf("%s/%d", g.offsetsPath(), partition))
+			if stored, _ := strconv.ParseInt(text, 10, 64); stored < end {
+				return errors.Join(fmt.Errorf("partition %d stands at %d, short of %d", partition, stored, end), err)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		g.record(checker.Event{Kind: checker.Stuck, Text: err.Error()})
+	}
+	return err == nil
+}
+
+// finish ends production, lets the group drain, and stops its members.
+func (g *group) finish(ctx context.Context) error {
+	if err := g.load.stop(); err != nil {
+		return err
+	}
+	g.reach(ctx, g.load.ends())
+	return g.dismiss(syscall.SIGTERM, g.slots...)
+}

@@ -1,0 +1,145 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/zkconsumer/kafka/internal/testkit"
+	"github.com/zkconsumer/kafka/test/chaos/checker"
+)
+
+const (
+	messagesPerSecond = 100 // in each group
+	messagesPerSend   = 3
+	keysPerPartition  = 5
+	outputPartitions  = 3
+)
+
+// load produces to every partition of a group's topic. A message is known by its
+// partition and offset, so one that a retry writes twice is simply two messages.
+type load struct {
+	group    *group
+	client   sarama.Client
+	producer sarama.SyncProducer
+	stopping atomic.Bool
+	tasks    errgroup.Group
+
+	mu        sync.Mutex
+	confirmed map[int32]int64 // one past each partition's last confirmed offset
+}
+
+func startLoad(t *testing.T, g *group) *load {
+	t.Helper()
+	l := &load{group: g, confirmed: map[int32]int64{}}
+	l.client = g.cluster.Client(t, func(c *sarama.Config) {
+		c.Producer.Partitioner = sarama.NewManualPartitioner
+		c.Producer.Flush.Frequency = 100 * time.Millisecond
+	})
+	var err error
+	l.producer, err = sarama.NewSyncProducerFromClient(l.client)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, l.stop()); assert.NoError(t, l.producer.Close()) })
+	for range firstPartitions {
+		l.addPartition()
+	}
+	return l
+}
+
+func (l *load) addPartition() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	partition := int32(len(l.confirmed))
+	l.confirmed[partition] = 0
+	l.tasks.Go(func() error {
+		dice := rand.New(rand.NewPCG(*seed, uint64(partition)))
+		for !l.stopping.Load() {
+			next := time.After(time.Duration(len(l.ends())) * messagesPerSend * time.Second / messagesPerSecond)
+			if err := poll(context.Background(), func() error { return l.send(partition, dice) }); err != nil {
+				return fmt.Errorf("producing to partition %d: %w", partition, err)
+			}
+			<-next
+		}
+		return nil
+	})
+}
+
+func (l *load) send(partition int32, dice *rand.Rand) error {
+	messages := make([]*sarama.ProducerMessage, messagesPerSend)
+	for i := range messages {
+		key := sarama.StringEncoder(fmt.Sprint("key", dice.IntN(keysPerPartition)))
+		messages[i] = &sarama.ProducerMessage{Topic: l.group.name, Partition: partition, Key: key, Value: key}
+	}
+	if err := l.producer.SendMessages(messages); err != nil {
+		_ = l.client.RefreshMetadata(l.group.name) // the partition may be new; the next try tells
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, m := range messages {
+		l.confirmed[partition] = max(l.confirmed[partition], m.Offset+1)
+	}
+	l.group.record(checker.Event{Kind: checker.Produced, Partition: partition, Offset: l.confirmed[partition] - 1})
+	return nil
+}
+
+func (l *load) ends() map[int32]int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return maps.Clone(l.confirmed)
+}
+
+// stop returns once each partition's last send is confirmed, so that ends are the logs' ends.
+func (l *load) stop() error {
+	l.stopping.Store(true)
+	return l.tasks.Wait()
+}
+
+// readOutputs counts what sarama's own read-committed consumer sees of each input. It
+// reads up to a mark that it writes itself, which shows only once every transaction
+// before it has ended.
+func (g *group) readOutputs(t *testing.T) map[checker.Message]int {
+	t.Helper()
+	const mark = "end"
+	consumer, err := sarama.NewConsumerFromClient(g.cluster.Client(t, func(c *sarama.Config) {
+		c.Consumer.IsolationLevel = sarama.ReadCommitted
+	}))
+	require.NoError(t, err)
+	defer consumer.Close()
+
+	outputs := map[checker.Message]int{}
+	for partition := range int32(outputPartitions) {
+		var reader sarama.PartitionConsumer
+		testkit.Await(t, func() error {
+			_, _, err := g.load.producer.SendMessage(&sarama.ProducerMessage{Topic: g.output, Partition: partition, Value: sarama.StringEncoder(mark)})
+			if err == nil {
+				reader, err = consumer.ConsumePartition(g.output, partition, sarama.OffsetOldest)
+			}
+			return err
+		})
+		for {
+			value := string(testkit.Receive(t, reader.Messages()).Value)
+			if value == mark {
+				break
+			}
+			var input checker.Message
+			_, err := fmt.Sscan(value, &input.Partition, &input.Offset)
+			require.NoError(t, err)
+			outputs[input]++
+		}
+		require.NoError(t, reader.Close())
+	}
+	return outputs
+}
