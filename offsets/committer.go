@@ -2,10 +2,13 @@ package offsets
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/zkconsumer/kafka"
+	"github.com/zkconsumer/kafka/internal/cluster"
 	"github.com/zkconsumer/kafka/registry"
 )
 
@@ -26,12 +29,15 @@ const (
 
 // Brokers reads and writes the offsets that Kafka stores.
 type Brokers interface {
+	GroupMembers(ctx context.Context, group string) ([]cluster.GroupMember, error)
 	FetchOffsets(ctx context.Context, group string, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]int64, error)
 	CommitOffsets(ctx context.Context, group string, offsets map[kafka.TopicPartition]int64) error
 }
 
 // kafkaTimeout bounds how long a commit to Kafka can hold up a hand-over.
 const kafkaTimeout = 5 * time.Second
+
+var errNativeMembers = errors.New("the group has members that Kafka coordinates; waiting for them to leave")
 
 // Committer reads and writes one group's progress.
 type Committer struct {
@@ -50,22 +56,29 @@ type Stored struct {
 // someone else's write to the offset has outdated.
 func (c Committer) StoredIn(claim *registry.Claim) Stored {
 	stored := Stored{claim.TopicPartition, Progress{Offset: claim.Offset}}
-	if !claim.Moved || c.Store == Kafka {
+	if !claim.Moved {
 		stored.Finished = claim.Finished
 	}
 	return stored
 }
 
 // Resume returns the progress to resume from, given what ZooKeeper holds. The
-// offset is [registry.NoOffset] where no store has one.
+// offset is [registry.NoOffset] where no store has one. It fails while Kafka's offsets
+// belong to members that the brokers coordinate, since those are still moving them.
 func (c Committer) Resume(ctx context.Context, stored []Stored) ([]Progress, error) {
 	var inKafka map[kafka.TopicPartition]int64
 	if c.Store != Zookeeper {
+		members, err := c.Brokers.GroupMembers(ctx, c.Group)
+		if err != nil {
+			return nil, err
+		}
+		if len(members) > 0 {
+			return nil, errNativeMembers
+		}
 		partitions := make([]kafka.TopicPartition, len(stored))
 		for i := range stored {
 			partitions[i] = stored[i].TopicPartition
 		}
-		var err error
 		if inKafka, err = c.Brokers.FetchOffsets(ctx, c.Group, partitions); err != nil {
 			return nil, fmt.Errorf("reading the offsets stored in Kafka: %w", err)
 		}
@@ -115,20 +128,23 @@ func (c Committer) Commit(ctx context.Context, group *registry.Group, updates []
 // Kafka refused does not keep a partition from its next owner.
 func (c Committer) Release(ctx context.Context, group *registry.Group, updates []registry.Update) (commitErrs, releaseErrs []error) {
 	if c.Store == Zookeeper {
-		errs := group.Release(updates)
+		errs := group.Release(c.forZookeeper(updates))
 		return errs, errs
 	}
 	return c.Commit(ctx, group, updates), group.Release(c.forZookeeper(updates))
 }
 
+// forZookeeper leaves out the offsets that only Kafka keeps. An update without an
+// offset is of a claim whose start was never found: its record stays as it is.
 func (c Committer) forZookeeper(updates []registry.Update) []registry.Update {
-	if c.Store != Kafka {
-		return updates
+	updates = slices.Clone(updates)
+	for i := range updates {
+		switch update := &updates[i]; {
+		case update.Offset == registry.NoOffset:
+			update.Finished = c.StoredIn(update.Claim).Finished
+		case c.Store == Kafka:
+			update.Offset = registry.NoOffset
+		}
 	}
-	checks := make([]registry.Update, len(updates))
-	for i, update := range updates {
-		checks[i] = update
-		checks[i].Offset = registry.NoOffset
-	}
-	return checks
+	return updates
 }

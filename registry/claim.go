@@ -31,7 +31,7 @@ type Claim struct {
 	Offset int64
 	// Finished is the stored record of what is finished above the offset, if any.
 	Finished []byte
-	// Moved means that the offset znode was written without that record, by an
+	// Moved means that the offset znode was written after that record, by an
 	// operator or another client, so that the record no longer belongs to it.
 	Moved bool
 
@@ -110,7 +110,7 @@ func (g *Group) readProgress(claim *Claim) error {
 		return err
 	}
 	claim.offset, claim.hasFinished, claim.Finished = offset, finished.exists, finished.data
-	claim.Moved = finished.stat.Mzxid != offset.stat.Mzxid
+	claim.Moved = finished.stat.Mzxid < offset.stat.Mzxid
 	return nil
 }
 

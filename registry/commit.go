@@ -60,8 +60,7 @@ func (u Update) writesFinished() bool { return len(u.Finished) > 0 || len(u.Clai
 func (u Update) applied() {
 	claim := u.Claim
 	if u.writesFinished() {
-		claim.hasFinished, claim.Finished = true, u.Finished
-		claim.Moved = u.Offset == NoOffset
+		claim.hasFinished, claim.Finished, claim.Moved = true, u.Finished, false
 	}
 	if u.Offset == NoOffset {
 		return

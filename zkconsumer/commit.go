@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/zkconsumer/kafka/offsets"
 	"github.com/zkconsumer/kafka/registry"
@@ -30,7 +31,7 @@ func (m *member) commit(holdings []*holding) error {
 		updates []registry.Update
 	)
 	for _, h := range holdings {
-		if progress := h.progress(); !progress.Equal(h.stored) {
+		if progress := h.progress(); !progress.Equal(h.stored) || m.renewalDue(h) {
 			changed, updates = append(changed, h), append(updates, h.update(progress))
 		}
 	}
@@ -39,13 +40,27 @@ func (m *member) commit(holdings []*holding) error {
 	}
 	errs := m.committer.Commit(m.session.ctx, m.session.group, updates)
 	for i, h := range changed {
+		if errs[i] == nil {
+			h.written = time.Now()
+		}
 		if errors.Is(errs[i], registry.ErrNotOwner) {
 			m.loseClaim(h)
 		} else if h.trouble = errs[i]; errs[i] != nil && h.phase == located {
 			h.retryAt = m.later()
+			if m.committer.Store != offsets.Zookeeper {
+				h.phase, h.start = claimed, h.stored // Kafka's offset is not fenced, and may move meanwhile
+			}
 		}
 	}
 	return m.noteCommit(changed, updates, errs)
+}
+
+// renewalDue reports whether to store an offset that has not changed, because Kafka
+// drops those that are not written for a day or a week.
+func (m *member) renewalDue(h *holding) bool {
+	const intervals = 720 // an hour, by default
+	return m.committer.Store != offsets.Zookeeper && h.phase > located &&
+		time.Since(h.written) > min(intervals*m.cfg.commitInterval, time.Hour)
 }
 
 func (h *holding) update(progress offsets.Progress) registry.Update {

@@ -33,10 +33,11 @@ type holding struct {
 	lost           bool
 	revoked        bool // once set, it goes even if it is wanted again
 
-	start  offsets.Progress
-	stored offsets.Progress
-	seekTo *int64
-	txn    *transaction // nil except under Transform
+	start   offsets.Progress
+	stored  offsets.Progress
+	written time.Time // when a commit last succeeded
+	seekTo  *int64
+	txn     *transaction // nil except under Transform
 
 	lane          *dispatch.Lane // the latest, which may have ended
 	source        *source

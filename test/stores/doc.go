@@ -1,0 +1,2 @@
+// Package stores tests the offset stores on real servers, and moving a group between them.
+package stores
