@@ -1,0 +1,2 @@
+// Package examples runs the programs in examples/ on real servers.
+package examples
