@@ -16,7 +16,7 @@ import (
 const maxGathered = 2 << 20
 
 // lastChance is how long a partition that is on its way out waits for Kafka.
-const lastChance = 3 * time.Second
+const lastChance = 5 * time.Second
 
 // output is where the lanes of one holding write, under [Consumer.Transform]. It
 // belongs to the running lane's goroutine and, between lanes, to [member.settle].
@@ -68,13 +68,18 @@ func (laneOutput) Full(ctx context.Context) bool {
 
 func (laneOutput) Flush(ctx context.Context, next int64) error {
 	o := outputOf(ctx)
-	if ctx.Err() != nil { // a handler has used up the grace period, but those before it are done
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(o.session, lastChance)
-		defer cancel()
-	}
+	// A handler may have used up the grace period, but those before it are done.
+	longer, cancel := context.WithCancelCause(o.session)
+	defer cancel(nil)
+	defer context.AfterFunc(ctx, func() {
+		select {
+		case <-time.After(lastChance):
+			cancel(context.Cause(ctx))
+		case <-longer.Done():
+		}
+	})()
 	defer clear(o.letters)
-	err := o.producer.Commit(ctx, next)
+	err := o.producer.Commit(longer, next)
 	if err == nil {
 		maps.DeleteFunc(o.refusedRecords, func(offset int64, _ error) bool { return offset < next })
 		maps.DeleteFunc(o.refusedLetters, func(offset int64, _ letterRefusals) bool { return offset < next })

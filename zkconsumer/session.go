@@ -82,6 +82,9 @@ func (m *member) register(ctx context.Context, s *session) error {
 	if s.id, err = s.group.Register(m.cfg.subscription); err != nil {
 		return err
 	}
+	if m.transactions != nil {
+		return s.group.NoteStore(registry.NoteKafka)
+	}
 	return s.group.NoteStore(m.cfg.store.Note())
 }
 

@@ -1,6 +1,7 @@
 package zkconsumer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,8 @@ type transaction struct {
 	hurry  context.CancelFunc // set while it is being settled
 	// givenUp means that the partition is going, and has had its last chance.
 	givenUp bool
+	// trouble is why it is not settled. A commit to ZooKeeper clears the holding's own.
+	trouble error
 }
 
 // openTransactions fails if the brokers are too old for [Consumer.Transform].
@@ -98,6 +101,7 @@ func (m *member) settle() {
 		return
 	}
 	for _, h := range m.holdings {
+		h.trouble = cmp.Or(h.txn.trouble, h.trouble)
 		switch t := h.txn; {
 		case t.hurry != nil:
 			if !h.kept() && !t.givenUp {
@@ -139,13 +143,13 @@ func (m *member) settled(h *holding, seekTo *int64, err error) {
 	t.hurry, t.known = nil, err == nil
 	switch {
 	case err == nil:
-		t.used, t.givenUp, h.trouble = true, false, nil
+		t.used, t.givenUp, t.trouble, h.trouble = true, false, nil, nil
 		if h.seekTo == seekTo {
 			h.seekTo = nil
 		}
 	case h.kept():
-		m.reportChange("cannot prepare a partition's transactions; trying again", h.trouble, err)
-		h.trouble, h.retryAt = err, m.later()
+		m.reportChange("cannot prepare a partition's transactions; trying again", t.trouble, err)
+		t.trouble, h.retryAt = err, m.later()
 	case t.givenUp && seekTo != nil:
 		m.failCommit(h, "a seek was not stored before its partition was given up", err)
 	}
@@ -154,11 +158,8 @@ func (m *member) settled(h *holding, seekTo *int64, err error) {
 // transactionFailed follows a lane's end. Nothing is tried again: the holding is
 // settled, and a new lane starts from the offset that this finds.
 func (m *member) transactionFailed(h *holding, err error) {
-	h.txn.known, h.trouble = false, err
-	if h.lost {
-		return
-	}
-	m.failCommit(h, "starting again from the offset that Kafka holds", err)
+	h.txn.known, h.txn.trouble = false, err
+	m.failCommit(h, "the partition goes on from the offset that Kafka holds", err)
 	if h.kept() {
 		h.retryAt = m.later()
 	} else {
@@ -178,7 +179,7 @@ func (m *member) failCommit(h *holding, message string, cause error) {
 // abandonTransactions notes what a shutdown that has run out of time leaves unstored.
 func (m *member) abandonTransactions() {
 	for _, h := range m.holdings {
-		if h.txn != nil && !h.lost && (h.seekTo != nil || h.phase == running && h.lane.Progress().Offset > h.progress().Offset) {
+		if h.txn != nil && (h.seekTo != nil || h.phase == running && h.lane.Progress().Offset > h.progress().Offset) {
 			m.failCommit(h, "leaving without the last transaction", errors.New("it was not done when the shutdown's time was up"))
 		}
 	}

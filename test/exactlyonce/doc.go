@@ -1,0 +1,2 @@
+// Package exactlyonce tests Consumer.Transform on real servers.
+package exactlyonce
