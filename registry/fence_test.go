@@ -147,7 +147,7 @@ func TestUnchangedZnodesAreWatchedAndReadOnce(t *testing.T) {
 	default:
 	}
 
-	raw.Delete("/consumers/"+name+"/owners/t/0")
+	raw.Delete("/consumers/" + name + "/owners/t/0")
 	testkit.Receive(t, group.Changed())
 	claims, _ := group.Changes()
 	require.Equal(t, []kafka.TopicPartition{t0}, claims)

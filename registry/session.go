@@ -37,6 +37,7 @@ type Session struct {
 	mu       sync.Mutex
 	onLease  func(time.Time)
 	online   bool
+	closing  bool        // Close has begun, so no lease is given any more
 	watchdog *time.Timer // ends the session when nothing has confirmed it for its timeout
 }
 
@@ -179,7 +180,7 @@ func (s *Session) confirm() error {
 	s.watchdog = time.AfterFunc(time.Until(sent.Add(timeout)), func() {
 		s.fail(fmt.Sprintf("ZooKeeper has not answered for the session timeout of %v", timeout))
 	})
-	if s.online && s.onLease != nil {
+	if s.online && !s.closing && s.onLease != nil {
 		s.onLease(sent.Add(timeout * 2 / 3))
 	}
 	return nil
@@ -208,6 +209,10 @@ func (s *Session) Err() error { return context.Cause(s.ctx) }
 func (s *Session) Close() {
 	s.mu.Lock()
 	online := s.online
+	// The lease goes first: others may take the claims before the reply is here.
+	if s.closing = true; s.onLease != nil {
+		s.onLease(time.Time{})
+	}
 	s.mu.Unlock()
 	if online {
 		s.conn.Close()

@@ -1,0 +1,46 @@
+//go:build integration
+
+package registry_test
+
+import (
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/zkconsumer/kafka/internal/testkit"
+	"github.com/zkconsumer/kafka/registry"
+)
+
+// A member whose registration is deleted closes its session while its handlers run.
+func TestCloseEndsTheLeaseBeforeTheClaimsGo(t *testing.T) {
+	t.Parallel()
+	cluster, name := testkit.Shared(t), testkit.Name(t)
+	znodes := cluster.Znodes(t)
+
+	var closing atomic.Bool
+	ended, looked := make(chan struct{}), make(chan struct{})
+	holdUp := sync.OnceFunc(func() { close(ended); <-looked })
+	session, err := registry.Dial(t.Context(), registry.Config{
+		Connect: cluster.Zookeeper, SessionTimeout: time.Minute,
+		OnLease: func(until time.Time) {
+			if until.IsZero() && closing.Load() {
+				holdUp()
+			}
+		},
+	})
+	require.NoError(t, err)
+	t.Cleanup(session.Close)
+	defer close(looked)
+	group := session.Group(name)
+	_, err = group.Register(registry.Subscription{Pattern: registry.Static, Streams: map[string]int{"t": 1}})
+	require.NoError(t, err)
+	claim(t, group)
+
+	closing.Store(true)
+	go session.Close()
+	testkit.Receive(t, ended)
+	require.Len(t, znodes.Owners(name, "t"), 1)
+}
