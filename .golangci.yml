@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [integration]
+  build-tags: [integration, chaos]
   timeout: 15m
   allow-parallel-runners: true
 

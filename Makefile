@@ -2,7 +2,7 @@
 DEVCLUSTER_EXEC = go run ./cmd/devcluster exec
 MODULES = $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/node_modules/*'))
 
-.PHONY: build demo test lint
+.PHONY: build chaos demo test lint
 
 build:
 	go build -o bin/ ./cmd/...
@@ -15,8 +15,14 @@ test:
 	@scripts/need java maven kcat java8 cc
 	$(DEVCLUSTER_EXEC) go test -race -tags integration -count 1 -p 2 -parallel 8 -timeout 20m ./...
 
+# make chaos [FAULTS=500] [SEED=1] [MODES=serial,bykey,transform]; see docs/guarantees.md.
+chaos:
+	@scripts/need java maven
+	go test -tags chaos -count 1 -parallel 4 -timeout 0 -v ./test/chaos \
+		$(if $(FAULTS),-faults $(FAULTS)) $(if $(SEED),-seed $(SEED)) $(if $(MODES),-modes $(MODES))
+
 lint:
 	@set -e; for module in $(MODULES); do \
 		echo "lint $$module"; \
-		(cd $$module && go vet -tags integration ./... && golangci-lint run --config $(CURDIR)/.golangci.yml ./...); \
+		(cd $$module && go vet -tags integration,chaos ./... && golangci-lint run --config $(CURDIR)/.golangci.yml ./...); \
 	done

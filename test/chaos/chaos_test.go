@@ -24,6 +24,7 @@ import (
 var (
 	seed      = flag.Uint64("seed", 0, "decides the faults, their order, victims and lengths; 0 picks one")
 	minFaults = flag.Int("faults", 1, "go on with whole rounds until this many faults have been made")
+	keep      = flag.Bool("keep", false, "keep the timelines and the members' logs even if all is well")
 	modes     = flag.String("modes", "serial,bykey,transform", "the groups to run side by side")
 )
 
@@ -81,7 +82,7 @@ func testPromises(t *testing.T, cluster *testkit.Cluster) {
 		for _, v := range report.Violations[:min(len(report.Violations), 20)] {
 			t.Errorf("%s: %v", g.mode, v)
 		}
-		if t.Failed() {
+		if t.Failed() || *keep {
 			assert.NoError(t, g.saveTimeline(history))
 		}
 	}
@@ -93,10 +94,10 @@ func testPromises(t *testing.T, cluster *testkit.Cluster) {
 // keepOnFailure returns a folder that is removed only if the test passes.
 func keepOnFailure(t *testing.T) string {
 	t.Helper()
-	dir, err := os.MkdirTemp("", fmt.Sprintf("chaos-%d-", *seed)) //nolint:usetesting // has to outlive a failure
+	dir, err := os.MkdirTemp("", fmt.Sprintf("chaos-%d-", *seed))
 	require.NoError(t, err)
 	t.Cleanup(func() {
-		if t.Failed() {
+		if t.Failed() || *keep {
 			t.Logf("the timelines and the members' logs are in %s", dir)
 		} else {
 			assert.NoError(t, os.RemoveAll(dir))

@@ -37,7 +37,7 @@ func (c *check) checkSilence() {
 				s.plan = writes[0].Plan
 			}
 		}
-		switch e.Kind { //nolint:exhaustive // the others say nothing of stalls
+		switch e.Kind {
 		case Produced:
 			s.produced[e.Partition] = max(s.produced[e.Partition], e.Offset+1)
 		case Began:

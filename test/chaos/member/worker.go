@@ -27,7 +27,7 @@ func (w worker) handle(ctx context.Context, m zkconsumer.Message) error {
 	end := checker.Event{Kind: checker.Failed, Partition: m.Partition, Offset: m.Offset}
 	defer func() { w.journal.record(end) }()
 
-	dice := rand.New(rand.NewPCG(w.seed, uint64(m.Partition)<<40|uint64(m.Offset))) //nolint:gosec // has to be repeatable
+	dice := rand.New(rand.NewPCG(w.seed, uint64(m.Partition)<<40|uint64(m.Offset)))
 	work := time.Duration(1+dice.IntN(12)) * time.Millisecond
 	if dice.IntN(100) == 0 {
 		work *= 20
