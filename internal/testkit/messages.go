@@ -15,7 +15,7 @@ func (c *Cluster) newClient(t testing.TB, tune []func(*sarama.Config)) sarama.Cl
 	config := c.SaramaConfig()
 	config.Producer.Partitioner = sarama.NewManualPartitioner
 	config.Producer.Retry.Max = 200 // outlasts an election
-	config.Net.MaxOpenRequests = 1 // keeps the order through retries
+	config.Net.MaxOpenRequests = 1  // keeps the order through retries
 	for _, f := range tune {
 		f(config)
 	}
