@@ -147,7 +147,7 @@ func (f *Fetcher) deliver(asked ask, got answer, set []byte) {
 		f.fail(s, fmt.Errorf("at offset %d: %w: no batch in the broker's answer reaches that offset", s.next, record.ErrCorrupt))
 		return
 	default:
-		s.fetched.advance(extent.Epoch, s.next)
+		s.fetched.extend(extent, s.next)
 		s.next = extent.End
 		s.stride, s.nextBytes = int64(extent.Bytes/extent.Batches), extent.Cut
 		if extent.Cut == 0 || extent.Cut > int64(f.cfg.MaxBatchBytes) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/zkconsumer/kafka"
 	"github.com/zkconsumer/kafka/internal/cluster"
+	"github.com/zkconsumer/kafka/internal/fetch/record"
 )
 
 // checks are the doubts about a stream's next offset.
@@ -77,8 +78,8 @@ func (l *lane) check() error {
 		s.checks = 0
 		switch at := s.fetched.divergence(epochEnd); {
 		case askedEpoch && at < s.next:
-			if s.vanished {
-				at = 0 // without topic ids, this is the only sign of a recreated topic
+			if s.perhapsRecreated() {
+				at = 0
 			}
 			f.finish(s, &TruncatedError{Offset: s.next, DivergedAt: at})
 		case doubted && (s.next < start.Offset || s.next > end.Offset):
@@ -88,6 +89,34 @@ func (l *lane) check() error {
 		}
 	}
 	return nil
+}
+
+// perhapsRecreated reports whether a log that has shrunk may be a new topic's,
+// and so wholly unread. A broker also calls a partition unknown when its replica
+// has been moved away, so that sign is the last resort.
+func (s *Stream) perhapsRecreated() bool {
+	switch {
+	case s.topicID != cluster.TopicID{}:
+		return false
+	case s.leader.Epoch != cluster.NoEpoch:
+		return s.leader.Epoch <= s.fetched.epoch // an election would have raised it
+	default:
+		return s.vanished
+	}
+}
+
+// lineage places an offset in the history of leaders: no record before it was
+// written after epoch, and none that was read before since was written in it.
+type lineage struct {
+	epoch int32
+	since int64
+}
+
+// extend takes in the batches that were fetched from an offset.
+func (l *lineage) extend(batches record.Extent, from int64) {
+	if batches.Epoch != l.epoch || batches.EpochFrom > from {
+		*l = lineage{batches.Epoch, max(from, batches.EpochFrom)}
+	}
 }
 
 // divergence returns the offset from which the leader's log may differ from

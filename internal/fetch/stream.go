@@ -86,20 +86,6 @@ type chunk struct {
 	arrived    time.Time
 }
 
-// lineage places an offset in the history of leaders: no record before it was
-// written after epoch, and none that was read before since was written in it.
-type lineage struct {
-	epoch int32
-	since int64
-}
-
-// advance notes the epoch of the last of the records that follow from.
-func (l *lineage) advance(epoch int32, from int64) {
-	if epoch != l.epoch {
-		*l = lineage{epoch, from}
-	}
-}
-
 // Status is a stream's state at one moment.
 type Status struct {
 	// LogEnd is the high watermark or, under read-committed, the last stable
@@ -279,7 +265,12 @@ func (s *Stream) read(dst []record.Record, plan readPlan) int {
 // advance moves the reader to an offset that the decoder has reached.
 func (s *Stream) advance(position int64) {
 	if position > s.position {
-		s.consumed.advance(s.decoder.Epoch(), s.position)
+		switch epoch := s.decoder.Epoch(); {
+		case epoch == s.fetched.epoch && s.fetched.since < position:
+			s.consumed = s.fetched
+		case epoch != s.consumed.epoch:
+			s.consumed = lineage{epoch, s.position}
+		}
 		s.position = position
 		if s.fault != nil && isDataFault(s.fault) && position > s.badOffset {
 			s.heal()
@@ -342,7 +333,7 @@ func (s *Stream) rewind() {
 		extent := record.Scan(s.current.set)
 		s.queue, s.queued = nil, 0
 		s.next, s.fetched = extent.End, s.consumed
-		s.fetched.advance(extent.Epoch, s.position)
+		s.fetched.extend(extent, s.position)
 	} else {
 		s.discard()
 		s.next, s.fetched = s.position, s.consumed

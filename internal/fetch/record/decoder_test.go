@@ -121,6 +121,14 @@ func TestPositionPassesOffsetsThatCompactionEmptied(t *testing.T) {
 	assert.EqualValues(t, 7, d.Epoch())
 }
 
+func TestScanFindsWhereTheLastEpochBegins(t *testing.T) {
+	in := func(epoch int32, offsets ...int64) []byte {
+		return buildBatch(plain, valuesAt(offsets...), func(b *kmsg.RecordBatch) { b.PartitionLeaderEpoch = epoch })
+	}
+	set := slices.Concat(in(1, 4, 5), in(1, 6), in(3, 7), in(3, 8, 9))
+	assert.Equal(t, Extent{Bytes: len(set), Batches: 4, End: 10, Epoch: 3, EpochFrom: 7}, Scan(set))
+}
+
 func TestMarkersAndAbortedRecordsAreLeftOut(t *testing.T) {
 	by := func(producer int64, bits int16, offsets ...int64) []byte {
 		return buildBatch(plain, valuesAt(offsets...), func(b *kmsg.RecordBatch) { b.ProducerID, b.Attributes = producer, bits })

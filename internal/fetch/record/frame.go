@@ -67,46 +67,40 @@ func endOf(batch []byte) int64 {
 type Extent struct {
 	Bytes      int   // taken by whole batches
 	Batches    int   // the number of those
-	Largest    int   // the size of the largest
 	End        int64 // the offset after the last
 	Epoch      int32 // the leader epoch of the last, or NoEpoch
+	EpochFrom  int64 // the offset after the last batch of another epoch, or 0
 	Compressed bool  // some batch is
 	// Cut is the full size of the batch that the broker cut short at the end,
 	// or 0 if there is none or too little of it to tell.
 	Cut int64
-	// Broken says that what follows the whole batches cannot be a batch.
-	Broken bool
 }
 
 // Scan walks the batch headers of a fetched set without decoding any record.
 func Scan(set []byte) Extent {
 	extent := Extent{Epoch: NoEpoch}
-	var last []byte
 	for len(set) >= FrameBytes {
 		size := frameSize(set)
 		if size < minMessageBytes {
-			extent.Broken = true
 			break
 		}
 		if size > int64(len(set)) {
 			extent.Cut = size
 			break
 		}
-		last, set = set[:size], set[size:]
-		attributes := last[messageAttributesAt]
-		if isFormat2(last) {
-			attributes = last[attributesAt+1]
+		batch := set[:size]
+		set = set[size:]
+		attributes, epoch := batch[messageAttributesAt], int32(NoEpoch)
+		if isFormat2(batch) {
+			attributes, epoch = batch[attributesAt+1], int32At(batch, epochAt)
+		}
+		if epoch != extent.Epoch {
+			extent.Epoch, extent.EpochFrom = epoch, extent.End
 		}
 		extent.Compressed = extent.Compressed || attributes&codecMask != 0
-		extent.Bytes += len(last)
+		extent.Bytes += len(batch)
 		extent.Batches++
-		extent.Largest = max(extent.Largest, len(last))
-	}
-	if last != nil {
-		extent.End = endOf(last)
-		if isFormat2(last) {
-			extent.Epoch = int32At(last, epochAt)
-		}
+		extent.End = endOf(batch)
 	}
 	return extent
 }
