@@ -1,0 +1,93 @@
+package contestant
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"sync"
+
+	"github.com/zkconsumer/kafka/zkconsumer"
+)
+
+// NewConsumer returns our consumer for a job. It logs only warnings.
+func (j Job) NewConsumer(more ...zkconsumer.Option) (*zkconsumer.Consumer, error) {
+	opts := []zkconsumer.Option{
+		zkconsumer.WithZookeeper(j.Zookeeper),
+		zkconsumer.WithLogger(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))),
+	}
+	if j.TLS {
+		settings, err := j.Servers.TLS()
+		if err != nil {
+			return nil, err
+		}
+		opts = append(opts, zkconsumer.WithTLS(settings))
+	}
+	if j.Workers > 0 {
+		opts = append(opts, zkconsumer.WithOrdering(zkconsumer.ByKey), zkconsumer.WithConcurrency(j.Workers))
+	}
+	return zkconsumer.New(j.Group, []string{j.Topic.Name}, append(opts, more...)...)
+}
+
+// ours returns a consumer that tells the handler of its first partitions, none of
+// which is fetched before.
+func ours(j Job, h Handler) (*zkconsumer.Consumer, error) {
+	fetching := sync.OnceFunc(h.Fetching)
+	return j.NewConsumer(zkconsumer.WithHooks(zkconsumer.Hooks{
+		Assigned: func(context.Context, map[zkconsumer.TopicPartition]int64) { fetching() },
+	}))
+}
+
+func feed(h Handler) zkconsumer.Handler {
+	return func(_ context.Context, m zkconsumer.Message) error {
+		h.Take(m.Partition, m.Offset, m.Key, m.Value, len(m.Headers))
+		return nil
+	}
+}
+
+func each(ctx context.Context, j Job, h Handler) error {
+	c, err := ours(j, h)
+	if err != nil {
+		return err
+	}
+	return c.Each(ctx, feed(h))
+}
+
+func iterator(ctx context.Context, j Job, h Handler) error {
+	c, err := ours(j, h)
+	if err != nil {
+		return err
+	}
+	for m, err := range c.Messages(ctx) {
+		if err != nil {
+			return err
+		}
+		h.Take(m.Partition, m.Offset, m.Key, m.Value, len(m.Headers))
+	}
+	return nil
+}
+
+func batches(ctx context.Context, j Job, h Handler) error {
+	c, err := ours(j, h)
+	if err != nil {
+		return err
+	}
+	return c.EachBatch(ctx, func(_ context.Context, batch []zkconsumer.Message) error {
+		for i := range batch {
+			m := &batch[i]
+			h.Take(m.Partition, m.Offset, m.Key, m.Value, len(m.Headers))
+		}
+		return nil
+	})
+}
+
+func router(ctx context.Context, j Job, h Handler) error {
+	c, err := ours(j, h)
+	if err != nil {
+		return err
+	}
+	routes := zkconsumer.NewRouter()
+	for _, topic := range []string{"orders", "payments", j.Topic.Name} {
+		routes.Handle(topic, feed(h))
+	}
+	return c.Each(ctx, routes.Dispatch)
+}

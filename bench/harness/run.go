@@ -1,0 +1,123 @@
+package harness
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/zkconsumer/kafka/internal/devcluster"
+)
+
+// Plan says what to run. Its patterns are those of [path.Match]; none selects all.
+type Plan struct {
+	Scenarios, Contestants []string
+	Rounds                 int
+	Scale                  float64
+	ProfileDir             string // if set, gets a CPU profile of each round of ours
+}
+
+// Select returns the scenarios of the plan, or why it cannot be run.
+func (p Plan) Select(all []Scenario) ([]Scenario, error) {
+	if p.Rounds < 1 || !(p.Scale > 0 && p.Scale <= 100) {
+		return nil, errors.New("there must be at least one round, and the scale must be above 0 and at most 100")
+	}
+	for _, pattern := range p.Scenarios {
+		if !slices.ContainsFunc(all, func(s Scenario) bool { return matches([]string{pattern}, s.Name) }) {
+			return nil, fmt.Errorf("no scenario matches %q: \"bench list\" names them", pattern)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(all), func(s Scenario) bool {
+		return !matches(p.Scenarios, s.Name) || s.Fixed && p.Scale > 1 && len(p.Scenarios) == 0
+	}), nil
+}
+
+func matches(patterns []string, name string) bool {
+	return len(patterns) == 0 || slices.ContainsFunc(patterns, func(pattern string) bool {
+		matched, _ := path.Match(pattern, name) // a malformed pattern matches nothing
+		return matched
+	})
+}
+
+// NewResults returns the plan's results on this machine, still empty.
+func (p Plan) NewResults() Results {
+	return Results{Version: resultsVersion, Scale: p.Scale, Machine: thisMachine(), Scenarios: map[string]Result{}}
+}
+
+// Run runs one scenario. If a contestant fails, the others go on, and the result
+// comes with the error.
+func (p Plan) Run(ctx context.Context, s Scenario, cluster *devcluster.Cluster, servers Servers) (result Result, err error) {
+	began := time.Now()
+	env := &Env{Servers: servers, Cluster: cluster, Scale: p.Scale}
+	if env.Dir, err = os.MkdirTemp("", "bench-"); err != nil {
+		return result, err
+	}
+	defer func() {
+		err = errors.Join(err, os.RemoveAll(env.Dir), env.deleteTopics(ctx))
+		result.Date, result.Seconds = began.Format(time.DateOnly), time.Since(began).Seconds()
+	}()
+	contestants, err := s.Setup(ctx, env)
+	if err != nil {
+		return result, err
+	}
+	for _, c := range contestants {
+		if c.Close != nil {
+			defer c.Close()
+		}
+	}
+	contestants = slices.DeleteFunc(contestants, func(c Contestant) bool { return !matches(p.Contestants, c.Name) })
+	if len(contestants) == 0 {
+		return result, fmt.Errorf("no contestant matches %q", p.Contestants)
+	}
+	result.Entries, err = p.interleave(ctx, s.Name, contestants)
+	return result, err
+}
+
+// interleave gives each contestant a turn in each round. Every round starts one
+// contestant further on, so that none is always first. Round 0 is the warm-up.
+func (p Plan) interleave(ctx context.Context, scenario string, contestants []Contestant) (entries []Entry, failures error) {
+	for _, c := range contestants {
+		entries = append(entries, Entry{Name: c.Name})
+	}
+	for round := 0; round <= p.Rounds; round++ {
+		for turn := range contestants {
+			i := (turn + round) % len(contestants)
+			c, entry := contestants[i], &entries[i]
+			if entry.Error != "" || round == 0 && !c.WarmUp {
+				continue
+			}
+			if sample, err := p.runRound(ctx, scenario, c, round); err != nil {
+				entry.Rounds, entry.Error = nil, err.Error()
+				failures = errors.Join(failures, fmt.Errorf("%s: %w", c.Name, err))
+			} else if round > 0 {
+				entry.Rounds = append(entry.Rounds, sample)
+			}
+		}
+	}
+	return entries, failures
+}
+
+// roundTimeout ends a contestant that hangs, at scale 1.
+const roundTimeout = 2 * time.Minute
+
+func (p Plan) runRound(ctx context.Context, scenario string, c Contestant, round int) (Sample, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(max(1, p.Scale/2)*float64(roundTimeout)))
+	defer cancel()
+	if p.ProfileDir != "" && IsOurs(c.Name) && round > 0 {
+		if err := os.MkdirAll(p.ProfileDir, 0o755); err != nil {
+			return nil, err
+		}
+		name := strings.NewReplacer(" ", "-", "/", "-").Replace(fmt.Sprintf("%s.%s.%d.pprof", scenario, c.Name, round))
+		ctx = context.WithValue(ctx, profileKey{}, filepath.Join(p.ProfileDir, name))
+	}
+	sample, err := c.Run(ctx)
+	if err != nil {
+		return nil, errors.Join(err, ctx.Err())
+	}
+	return sample, nil
+}

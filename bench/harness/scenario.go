@@ -1,0 +1,85 @@
+// Package harness runs benchmark scenarios on real servers: it gives each
+// contestant its own process, interleaves their rounds, and keeps the samples.
+// It reads CPU time and memory from Linux.
+package harness
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+)
+
+// Ours is this project's contestant. The names of its variants start with it.
+const Ours = "zkconsumer"
+
+// IsOurs reports whether a contestant is this project's.
+func IsOurs(contestant string) bool { return strings.HasPrefix(contestant, Ours) }
+
+// Metric names a figure with its unit, as the heading of its column.
+type Metric string
+
+// The metrics that [Usage.Sample] gives.
+const (
+	CPU         Metric = "CPU ns/message"
+	Rate        Metric = "Messages/s"
+	Memory      Metric = "Peak MB"
+	Allocations Metric = "Allocations/message"
+	BrokerCPU   Metric = "Broker CPU ns/message"
+	Cores       Metric = "Client cores"
+	BrokerCores Metric = "Broker cores"
+	Seconds     Metric = "Seconds"
+)
+
+// Sample is what one round of one contestant measured.
+type Sample map[Metric]float64
+
+// Section is a part of the report. Sections run in the order of their values.
+type Section int
+
+// The sections.
+const (
+	Throughput Section = iota
+	Variants
+	Ways
+	Parallel
+	Backlog
+	Commands // the processor, the operator's tool, exactly-once
+	Group    // last, as it leaves the broker with many partitions
+)
+
+// Scenario is one piece of work that several contestants do.
+type Scenario struct {
+	Name    string // for the -scenarios flag
+	Title   string
+	About   string // the method, in a sentence or two of Markdown
+	Section Section
+	Columns []Metric
+	Targets []Target
+	// Fixed means that the work does not grow with the scale, so that runs above
+	// scale 1 leave it out unless it is named.
+	Fixed bool
+	// Setup prepares the data, and says who takes part. It is not timed.
+	Setup func(context.Context, *Env) ([]Contestant, error)
+}
+
+// Contestant is one way to do a scenario's work.
+type Contestant struct {
+	Name string
+	// Run does one round, and fails if the work's result is wrong.
+	Run func(context.Context) (Sample, error)
+	// WarmUp asks for a round that is not counted, before the others.
+	WarmUp bool
+	// Close, if set, is called after the last round.
+	Close func()
+}
+
+var scenarios []Scenario
+
+// Register adds scenarios to the benchmark. Call it from an init function.
+func Register(more ...Scenario) { scenarios = append(scenarios, more...) }
+
+// Scenarios returns all that are registered, in the order in which they run.
+func Scenarios() []Scenario {
+	return slices.SortedStableFunc(slices.Values(scenarios), func(a, b Scenario) int { return cmp.Compare(a.Section, b.Section) })
+}
