@@ -114,15 +114,25 @@ func CacheDir() (string, error) {
 }
 
 func (r release) runtime(ctx context.Context) (Runtime, error) {
+	pom, err := poms.ReadFile("poms/" + r.String() + ".xml")
+	if err != nil {
+		return Runtime{}, err
+	}
+	return r.resolve(ctx, pom)
+}
+
+// MavenRuntime returns the runtime of the jars that a pom lists, on the current
+// Java. The first call downloads them.
+func MavenRuntime(ctx context.Context, name string, pom []byte) (Runtime, error) {
+	return release{product: name, version: "jars"}.resolve(ctx, pom)
+}
+
+func (r release) resolve(ctx context.Context, pom []byte) (Runtime, error) {
 	cache, err := CacheDir()
 	if err != nil {
 		return Runtime{}, err
 	}
 	java, err := r.findJava(cache)
-	if err != nil {
-		return Runtime{}, err
-	}
-	pom, err := poms.ReadFile("poms/" + r.String() + ".xml")
 	if err != nil {
 		return Runtime{}, err
 	}
