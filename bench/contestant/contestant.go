@@ -20,6 +20,7 @@ const (
 	Iterator    = harness.Ours + "-iterator"
 	Batches     = harness.Ours + "-batches"
 	Router      = harness.Ours + "-router"
+	Metrics     = harness.Ours + "-metrics"
 	ByKey       = harness.Ours + "-by-key"
 	Franz       = "franz-go"
 	FranzPooled = "franz-go-pooled"
@@ -48,7 +49,7 @@ type Handler interface {
 }
 
 var clients = map[string]func(context.Context, Job, Handler) error{
-	Each: each, Iterator: iterator, Batches: batches, Router: router, ByKey: each,
+	Each: each, Iterator: iterator, Batches: batches, Router: router, Metrics: scraped, ByKey: each,
 	Franz: franz, FranzPooled: franz, Sarama: saramaGroup, KafkaGo: kafkaGo,
 }
 

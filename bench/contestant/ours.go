@@ -5,7 +5,12 @@ import (
 	"log/slog"
 	"os"
 	"sync"
+	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/zkconsumer/kafka/metrics"
 	"github.com/zkconsumer/kafka/zkconsumer"
 )
 
@@ -90,4 +95,27 @@ func router(ctx context.Context, j Job, h Handler) error {
 		routes.Handle(topic, feed(h))
 	}
 	return c.Each(ctx, routes.Dispatch)
+}
+
+func scraped(ctx context.Context, j Job, h Handler) error {
+	c, err := ours(j, h)
+	if err != nil {
+		return err
+	}
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(metrics.NewCollector(c))
+	both, ctx := errgroup.WithContext(ctx)
+	both.Go(func() error { return c.Each(ctx, feed(h)) })
+	both.Go(func() (err error) {
+		for ticks := time.Tick(100 * time.Millisecond); err == nil; {
+			select {
+			case <-ticks:
+				_, err = registry.Gather()
+			case <-ctx.Done():
+				return nil
+			}
+		}
+		return err
+	})
+	return both.Wait()
 }

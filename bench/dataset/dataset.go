@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"strconv"
-	"time"
 
 	"github.com/IBM/sarama"
 
@@ -78,20 +77,14 @@ func generate(spec Spec) content {
 	spec.PerBatch = cmp.Or(spec.PerBatch, 250)
 	perRound := spec.Partitions * spec.PerBatch
 	c := content{Spec: spec, rounds: (spec.Messages + perRound - 1) / perRound}
-	lines, now := traffic.New(traffic.Config{Seed: 1}), time.Now().Truncate(time.Millisecond)
+	lines := traffic.New(traffic.Config{Seed: 1})
 	for n, size := 0, 0; n < min(poolMessages, c.rounds*perRound) && size < poolBytes; {
-		batch := &sarama.RecordBatch{
-			Version: 2, Codec: spec.Codec, CompressionLevel: sarama.CompressionLevelDefault,
-			FirstTimestamp: now, MaxTimestamp: now, LastOffsetDelta: int32(spec.PerBatch - 1),
-			ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1,
+		records := make([]*sarama.Record, spec.PerBatch)
+		for i := range records {
+			records[i] = spec.record(lines, n)
+			n, size = n+1, size+len(records[i].Value)
 		}
-		for i := range spec.PerBatch {
-			record := spec.record(lines, n)
-			record.OffsetDelta = int64(i)
-			batch.Records = append(batch.Records, record)
-			n, size = n+1, size+len(record.Value)
-		}
-		c.pool = append(c.pool, batch)
+		c.pool = append(c.pool, NewBatch(spec.Codec, records))
 	}
 	return c
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"syscall"
+	"time"
 
 	"github.com/IBM/sarama"
 
@@ -52,17 +53,16 @@ func (c content) fill(ctx context.Context, broker *sarama.Broker, topic string) 
 	wrote := false
 	for round := range c.rounds {
 		for first := 0; first < c.Partitions; first += partitionsPerRequest {
-			request, due := &sarama.ProduceRequest{Version: 7, RequiredAcks: sarama.WaitForLocal, Timeout: 60_000}, false
+			batches := map[int32]*sarama.RecordBatch{}
 			for p := first; p < min(first+partitionsPerRequest, c.Partitions); p++ {
 				if ends[p] <= int64(round*c.PerBatch) {
-					request.AddBatch(topic, int32(p), c.batch(p, round))
-					due = true
+					batches[int32(p)] = c.batch(p, round)
 				}
 			}
-			if !due {
+			if len(batches) == 0 {
 				continue
 			}
-			if err := errors.Join(ctx.Err(), send(broker, request, int64(round*c.PerBatch))); err != nil {
+			if err := errors.Join(ctx.Err(), Send(broker, topic, batches)); err != nil {
 				return err
 			}
 			wrote = true
@@ -74,19 +74,32 @@ func (c content) fill(ctx context.Context, broker *sarama.Broker, topic string) 
 	return nil
 }
 
-func send(broker *sarama.Broker, request *sarama.ProduceRequest, offset int64) error {
+// NewBatch numbers records, and makes a batch of them.
+func NewBatch(codec sarama.CompressionCodec, records []*sarama.Record) *sarama.RecordBatch {
+	for i, record := range records {
+		record.OffsetDelta = int64(i)
+	}
+	now := time.Now().Truncate(time.Millisecond)
+	return &sarama.RecordBatch{
+		Version: 2, Codec: codec, CompressionLevel: sarama.CompressionLevelDefault,
+		FirstTimestamp: now, MaxTimestamp: now, LastOffsetDelta: int32(len(records) - 1),
+		ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1, Records: records,
+	}
+}
+
+// Send appends a batch to each of some partitions, in one request.
+func Send(broker *sarama.Broker, topic string, batches map[int32]*sarama.RecordBatch) error {
+	request := &sarama.ProduceRequest{Version: 7, RequiredAcks: sarama.WaitForLocal, Timeout: 60_000}
+	for p, batch := range batches {
+		request.AddBatch(topic, p, batch)
+	}
 	response, err := broker.Produce(request)
 	if err != nil {
 		return err
 	}
-	for _, blocks := range response.Blocks {
-		for p, block := range blocks {
-			if block.Err != sarama.ErrNoError {
-				return fmt.Errorf("partition %d: %w", p, block.Err)
-			}
-			if block.Offset != offset {
-				return fmt.Errorf("partition %d is at offset %d, not %d: somebody else writes to it", p, block.Offset, offset)
-			}
+	for p, block := range response.Blocks[topic] {
+		if block.Err != sarama.ErrNoError {
+			return fmt.Errorf("partition %d: %w", p, block.Err)
 		}
 	}
 	return nil

@@ -45,7 +45,8 @@ const (
 	Parallel
 	Backlog
 	Commands // the processor, the operator's tool, exactly-once
-	Group    // last, as it leaves the broker with many partitions
+	Group
+	LargeGroups // last, as they leave the broker with many partitions
 )
 
 // Scenario is one piece of work that several contestants do.

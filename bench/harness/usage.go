@@ -97,6 +97,9 @@ func PeakBytes(pid int) int64 {
 	return kilobytes * 1024
 }
 
+// OwnPeakMB is the calling process's figure for [Memory].
+func OwnPeakMB() float64 { return float64(PeakBytes(os.Getpid())) / 1e6 }
+
 func allocations() uint64 {
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)

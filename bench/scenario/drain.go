@@ -12,10 +12,11 @@ import (
 	"github.com/zkconsumer/kafka/bench/contestant"
 	"github.com/zkconsumer/kafka/bench/dataset"
 	"github.com/zkconsumer/kafka/bench/harness"
+	"github.com/zkconsumer/kafka/bench/jvm"
 )
 
 // drainers returns a set-up in which each client reads all messages of a spec.
-func drainers(spec dataset.Spec, job contestant.Job, clients ...string) func(context.Context, *harness.Env) ([]harness.Contestant, error) {
+func drainers(spec dataset.Spec, job contestant.Job, clients ...string) setup {
 	return func(ctx context.Context, env *harness.Env) (contestants []harness.Contestant, err error) {
 		job.Servers = env.Servers
 		if job.Topic, err = env.Data(ctx, spec); err != nil {
@@ -30,11 +31,35 @@ func drainers(spec dataset.Spec, job contestant.Job, clients ...string) func(con
 }
 
 func drainer(env *harness.Env, job contestant.Job) harness.Contestant {
+	if job.Client == jvm.Scala || job.Client == jvm.Parallel {
+		peer := jvm.New(env, job.Client)
+		return harness.Contestant{Name: job.Client, WarmUp: true, Close: peer.Close, Run: func(ctx context.Context) (harness.Sample, error) {
+			out, err := drainJVM(ctx, peer, env.Unique("drain"), job, 0)
+			return out.Sample(job.Topic.Messages()), err
+		}}
+	}
 	return harness.Contestant{Name: job.Client, Run: func(ctx context.Context) (harness.Sample, error) {
 		job.Group = env.Unique("drain")
 		usage, err := drainTask.Run(ctx, job)
 		return usage.Sample(job.Topic.Messages()), err
 	}}
+}
+
+// drained is what reading a whole topic took.
+type drained struct {
+	harness.Usage
+	Checksum  uint64          // from JVMs, whose work is checked here
+	WorkByKey []time.Duration // from handlers that sleep
+}
+
+// drainJVM has a JVM read the job's topic. Its handler sleeps if keys is not 0.
+func drainJVM(ctx context.Context, peer *jvm.Peer, group string, job contestant.Job, keys int) (drained, error) {
+	out, err := jvm.Ask[drained](ctx, peer, "drain", group, job.Topic.Name, job.Topic.Messages(), job.Workers, keys)
+	if err != nil {
+		return out, err
+	}
+	out.PeakBytes = peer.PeakBytes()
+	return out, verify(job.Topic, out.Checksum)
 }
 
 var drainTask = harness.NewTask("drain", func(ctx context.Context, job contestant.Job) (harness.Usage, error) {

@@ -2,12 +2,14 @@ package scenario
 
 import (
 	"math"
+	"slices"
 
 	"github.com/IBM/sarama"
 
 	"github.com/zkconsumer/kafka/bench/contestant"
 	"github.com/zkconsumer/kafka/bench/dataset"
 	"github.com/zkconsumer/kafka/bench/harness"
+	"github.com/zkconsumer/kafka/bench/jvm"
 )
 
 var (
@@ -33,8 +35,8 @@ func init() {
 		variant("large", "100 KB values", dataset.Spec{Partitions: 64, Messages: 6400, ValueSize: 100_000, PerBatch: 1}),
 		variant("unbatched", "One message per batch", dataset.Spec{Partitions: 64, Messages: 600_000, PerBatch: 1}),
 		variant("headers", "Three headers", dataset.Spec{Partitions: 64, Messages: 1_000_000, Headers: 3}),
-		variant("format0", "Format 0, plain", dataset.Spec{Partitions: 64, Messages: 1_000_000, Format: dataset.Format0}),
-		variant("format1", "Format 1, snappy", dataset.Spec{Partitions: 64, Messages: 1_000_000, Format: dataset.Format1, Codec: sarama.CompressionSnappy}),
+		variant("format0", "Format 0, plain", dataset.Spec{Partitions: 64, Messages: 1_000_000, Format: dataset.Format0}, jvm.Scala),
+		variant("format1", "Format 1, snappy", dataset.Spec{Partitions: 64, Messages: 1_000_000, Format: dataset.Format1, Codec: sarama.CompressionSnappy}, jvm.Scala),
 		variantOf("tls", "TLS", plainLines, contestant.Job{TLS: true}),
 		variant("partitions-1", "1 partition", dataset.Spec{Partitions: 1, Messages: 1_500_000}),
 		variant("partitions-2000", "2,000 partitions", widePlain),
@@ -45,7 +47,7 @@ func mainScenario(name, title string, spec dataset.Spec) harness.Scenario {
 	return harness.Scenario{
 		Name: name, Title: title, Section: harness.Throughput, Columns: drainColumns,
 		Setup: drainers(spec, contestant.Job{},
-			contestant.Socket, contestant.Each, contestant.Franz, contestant.FranzPooled, contestant.Sarama, contestant.KafkaGo),
+			contestant.Socket, contestant.Each, contestant.Franz, contestant.FranzPooled, contestant.Sarama, contestant.KafkaGo, jvm.Scala),
 		Targets: []harness.Target{
 			{Text: "CPU ÷ franz-go's", Figure: harness.Ratio(contestant.Each, contestant.Franz, harness.CPU), Must: harness.AtMost, Limit: 0.5},
 			{Text: "Rate ÷ franz-go's", Figure: harness.Ratio(contestant.Each, contestant.Franz, harness.Rate), Must: harness.AtLeast, Limit: 2, Waived: brokerLimitsBoth},
@@ -61,14 +63,14 @@ func brokerLimitsBoth(r harness.Result) string {
 	return ""
 }
 
-func variant(name, title string, spec dataset.Spec) harness.Scenario {
-	return variantOf(name, title, spec, contestant.Job{})
+func variant(name, title string, spec dataset.Spec, morePeers ...string) harness.Scenario {
+	return variantOf(name, title, spec, contestant.Job{}, morePeers...)
 }
 
-func variantOf(name, title string, spec dataset.Spec, job contestant.Job) harness.Scenario {
+func variantOf(name, title string, spec dataset.Spec, job contestant.Job, morePeers ...string) harness.Scenario {
 	return harness.Scenario{
 		Name: name, Title: title, Section: harness.Variants, Columns: drainColumns,
-		Setup:   drainers(spec, job, append([]string{contestant.Socket, contestant.Each}, closePeers...)...),
+		Setup:   drainers(spec, job, slices.Concat([]string{contestant.Socket, contestant.Each}, closePeers, morePeers)...),
 		Targets: []harness.Target{{Text: "CPU ÷ the best peer's", Figure: againstBestPeer, Must: harness.Below, Limit: 1}},
 	}
 }

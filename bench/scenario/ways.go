@@ -6,7 +6,7 @@ import (
 )
 
 func init() {
-	ways := []string{contestant.Iterator, contestant.Batches, contestant.Router}
+	ways := []string{contestant.Iterator, contestant.Batches, contestant.Router, contestant.Metrics}
 	var targets []harness.Target
 	for _, way := range ways {
 		targets = append(targets,
@@ -15,7 +15,7 @@ func init() {
 	}
 	harness.Register(harness.Scenario{
 		Name: "ways", Title: "Ways to consume", Section: harness.Ways, Targets: targets,
-		About:   "The plain log lines. The router has three routes.",
+		About:   "The plain log lines. The router has three routes. Metrics are scraped ten times a second.",
 		Columns: []harness.Metric{harness.CPU, harness.Rate, harness.Memory, harness.Allocations},
 		Setup:   drainers(plainLines, contestant.Job{}, append([]string{contestant.Each}, ways...)...),
 	})

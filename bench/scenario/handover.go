@@ -1,0 +1,117 @@
+package scenario
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/zkconsumer/kafka/bench/contestant"
+	"github.com/zkconsumer/kafka/bench/harness"
+	"github.com/zkconsumer/kafka/bench/jvm"
+)
+
+const (
+	handOverMembers = 4
+	handOverTick    = 5 * time.Millisecond
+	// settleTime passes after each step, so that every partition delivers again.
+	settleTime = 400 * time.Millisecond
+)
+
+func init() {
+	harness.Register(harness.Scenario{
+		Name: "hand-over", Title: "A clean join and leave", Section: harness.Group,
+		About: "Three members share 64 partitions, each of which gets a message every 5 ms. A fourth joins, and then the first leaves. " +
+			"A pause is the longest time between two of a partition's messages during one of these steps, so 5 ms is no pause at all. " +
+			"The last column but one is the same figure for as long a time in which the group does not change.",
+		Columns: []harness.Metric{movedMedian, movedWorst, othersMedian, othersWorst, steadyWorst, repeats},
+		Targets: []harness.Target{
+			{Text: "Moved partitions' pause, worst of all rounds, ms", Figure: harness.WorstOf(contestant.Each, movedWorst), Must: harness.AtMost, Limit: 100},
+			{Text: "Moved partitions' pause, median, ms", Figure: harness.MedianOf(contestant.Each, movedMedian), Must: harness.AtMost, Limit: 30},
+			{Text: "The others' worst pause beyond a steady group's, ms", Must: harness.AtMost, Limit: milliseconds(2 * handOverTick), Figure: func(r harness.Result) float64 {
+				return max(0, r.Median(contestant.Each, othersWorst)-r.Median(contestant.Each, steadyWorst))
+			}},
+			{Text: "Messages repeated, worst round", Figure: harness.WorstOf(contestant.Each, repeats), Must: harness.AtMost, Limit: 0},
+		},
+		Setup: func(_ context.Context, env *harness.Env) ([]harness.Contestant, error) {
+			var scala scalaGroup
+			for i := range scala {
+				scala[i] = jvm.New(env, jvm.Scala)
+			}
+			round := func(client string, join joiner) func(context.Context) (harness.Sample, error) {
+				return func(ctx context.Context) (harness.Sample, error) { return handOver(ctx, env, client, join) }
+			}
+			return []harness.Contestant{
+				{Name: contestant.Each, WarmUp: true, Run: round(contestant.Each, joinProcess)},
+				{Name: jvm.Scala, WarmUp: true, Run: round(jvm.Scala, scala.join), Close: scala.close},
+			}, nil
+		},
+	})
+}
+
+// joiner starts the nth member of a group, and returns once it has a message.
+type joiner func(ctx context.Context, job contestant.Job, n int) (leave func() ([]delivery, error), err error)
+
+func joinProcess(ctx context.Context, job contestant.Job, _ int) (func() ([]delivery, error), error) {
+	member, err := startMember(ctx, job)
+	return member.Stop, err
+}
+
+type scalaGroup [handOverMembers]*jvm.Peer
+
+func (g *scalaGroup) join(ctx context.Context, job contestant.Job, n int) (func() ([]delivery, error), error) {
+	_, err := jvm.Ask[bool](ctx, g[n], "join", job.Group, job.Topic.Name)
+	return func() ([]delivery, error) { return jvm.Ask[[]delivery](ctx, g[n], "leave") }, err
+}
+
+func (g *scalaGroup) close() {
+	for _, peer := range g {
+		peer.Close()
+	}
+}
+
+func handOver(ctx context.Context, env *harness.Env, client string, join joiner) (_ harness.Sample, err error) {
+	z, err := env.Cluster.OpenZnodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer z.Close()
+	topic, stopFeed, err := feed{tick: handOverTick, partitions: livePartitions, perBatch: env.Scaled(1)}.start(ctx, env)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, stopFeed()) }()
+
+	job := newJob(env, client, topic)
+	var (
+		leaves  [handOverMembers]func() ([]delivery, error)
+		members [handOverMembers][]delivery
+	)
+	step := func(change func() error) (w window) {
+		if w.from = now(); err == nil {
+			if err = change(); err == nil {
+				err = awaitOwners(ctx, z, job)
+				time.Sleep(settleTime)
+			}
+		}
+		w.to = now()
+		return w
+	}
+	last := handOverMembers - 1
+	step(func() (err error) {
+		for n := 0; n < last && err == nil; n++ {
+			leaves[n], err = join(ctx, job, n)
+		}
+		return err
+	})
+	steady := step(func() error { return nil })
+	joined := step(func() (err error) { leaves[last], err = join(ctx, job, last); return err })
+	left := step(func() (err error) { members[0], err = leaves[0](); return err })
+	err = errors.Join(err, stopFeed())
+	for n := 1; n <= last && err == nil; n++ {
+		members[n], err = leaves[n]()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return measurePauses(members[:], topic.Partitions, steady, joined, left)
+}
