@@ -21,6 +21,8 @@ import (
 
 const lastResults = "results/last.json"
 
+var archive = report.Archive{Results: "results", Page: "../docs/performance.md"}
+
 func main() {
 	served, err := harness.ServeTask()
 	if !served {
@@ -37,6 +39,7 @@ func main() {
 type options struct {
 	harness.Plan
 	clusterFile string
+	save        bool
 }
 
 func newCommand() *cobra.Command {
@@ -53,7 +56,11 @@ func newCommand() *cobra.Command {
 	flags.Float64Var(&o.Scale, "scale", 1, "factor on the size of the work, such as 10 or 0.1")
 	flags.StringVar(&o.ProfileDir, "cpuprofile", "", "`folder` for a CPU profile of each round of zkconsumer")
 	flags.StringVar(&o.clusterFile, "cluster", "", "`file` with the output of \"bench cluster\", to reuse its servers and topics")
+	flags.BoolVar(&o.save, "save", false, "keep the results in results/, and update the docs from them")
 	root.AddCommand(&cobra.Command{
+		Use: "report", Short: "Update the docs from the saved results", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error { return archive.Publish(harness.Scenarios()) },
+	}, &cobra.Command{
 		Use: "list", Short: "Name the scenarios", Args: cobra.NoArgs,
 		Run: func(*cobra.Command, []string) {
 			for _, s := range harness.Scenarios() {
@@ -112,5 +119,8 @@ func (o options) run(ctx context.Context) (failures error) {
 		}
 	}
 	fmt.Print(report.Targets(scenarios, results))
+	if o.save {
+		return errors.Join(failures, archive.Add(results), archive.Publish(harness.Scenarios()))
+	}
 	return failures
 }

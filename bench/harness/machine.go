@@ -2,10 +2,12 @@ package harness
 
 import (
 	"os"
+	"reflect"
 	"regexp"
 	"runtime"
 	"runtime/debug"
 	"strconv"
+	"strings"
 
 	"github.com/zkconsumer/kafka/internal/devcluster"
 )
@@ -18,6 +20,9 @@ type Machine struct {
 	System   string            `json:"system"`
 	Versions map[string]string `json:"versions"`
 }
+
+// Equal reports whether results from both can be compared.
+func (m Machine) Equal(other Machine) bool { return reflect.DeepEqual(m, other) }
 
 var peerModules = map[string]string{
 	"github.com/twmb/franz-go":      "franz-go",
@@ -32,12 +37,12 @@ func thisMachine() Machine {
 		Cores:    runtime.NumCPU(),
 		MemoryGB: kilobytes * 1024 / 1e9,
 		System:   runtime.GOOS + "/" + runtime.GOARCH,
-		Versions: map[string]string{"Go": runtime.Version(), "Kafka": devcluster.Kafka39},
+		Versions: map[string]string{"Go": strings.TrimPrefix(runtime.Version(), "go"), "Kafka": devcluster.Kafka39},
 	}
 	if build, ok := debug.ReadBuildInfo(); ok {
 		for _, module := range build.Deps {
 			if name, ok := peerModules[module.Path]; ok {
-				m.Versions[name] = module.Version
+				m.Versions[name] = strings.TrimPrefix(module.Version, "v")
 			}
 		}
 	}

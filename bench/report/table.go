@@ -38,11 +38,13 @@ func (t table) String() string {
 	return text.String()
 }
 
+const absent = "–"
+
 // number gives three significant digits, and at most three decimals.
 func number(v float64) string {
 	switch {
 	case math.IsNaN(v):
-		return "–"
+		return absent
 	case v >= 999_500:
 		return number(v/1e6) + " M"
 	case v >= 999.5:
@@ -70,7 +72,9 @@ func cell(r harness.Result, entry harness.Entry, m harness.Metric) string {
 }
 
 // Figures returns a scenario's medians, with the range of the first column's rounds.
-func Figures(s harness.Scenario, r harness.Result) string {
+func Figures(s harness.Scenario, r harness.Result) string { return figures(s, r).String() }
+
+func figures(s harness.Scenario, r harness.Result) table {
 	t := table{{"Contestant"}}
 	for _, m := range s.Columns {
 		t[0] = append(t[0], string(m))
@@ -86,7 +90,7 @@ func Figures(s harness.Scenario, r harness.Result) string {
 		}
 		t = append(t, row)
 	}
-	return t.String()
+	return t
 }
 
 // Targets returns every target of the scenarios with its verdict, and a count.
@@ -103,5 +107,5 @@ func Targets(scenarios []harness.Scenario, results harness.Results) string {
 			t = append(t, []string{s.Title, target.Text, string(target.Must) + " " + number(target.Limit), number(figure), string(verdict)})
 		}
 	}
-	return fmt.Sprintf("Of %d targets, %d are met and %d missed.\n\n%s", len(t)-1, counts[harness.Met], counts[harness.Missed], t)
+	return fmt.Sprintf("Targets: %d. Met: %d. Missed: %d.\n\n%s", len(t)-1, counts[harness.Met], counts[harness.Missed], t)
 }
