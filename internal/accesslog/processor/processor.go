@@ -21,7 +21,11 @@ import (
 	"github.com/zkconsumer/kafka/zkconsumer"
 )
 
-const batchSize = 2048
+const (
+	batchSize = 2048
+	// fetchBudget is half the library's default, which is ample for short lines.
+	fetchBudget = 32 << 20
+)
 
 // Output stores records.
 type Output interface {
@@ -88,6 +92,7 @@ func New(config Config, opts ...zkconsumer.Option) (*Processor, error) {
 	p.consumer, err = zkconsumer.New(config.Group, []string{config.Topic}, append([]zkconsumer.Option{
 		zkconsumer.WithLogger(config.Logger),
 		zkconsumer.WithManualAck(),
+		zkconsumer.WithMemoryBudget(fetchBudget),
 		zkconsumer.WithBatch(batchSize, 0),
 		zkconsumer.WithCommitInterval(config.FlushInterval),
 		zkconsumer.WithHooks(zkconsumer.Hooks{Assigned: p.assigned, Revoked: p.revoked, Lost: p.lost, Error: p.observe}),

@@ -8,7 +8,7 @@ import (
 )
 
 // maxOpenBytes bounds the open ranges of all partitions together.
-const maxOpenBytes = 16 << 20
+const maxOpenBytes = 8 << 20
 
 // ranges cuts each partition's messages into ranges, and writes their records.
 type ranges struct {
@@ -131,13 +131,14 @@ func (r *ranges) closeAll() error {
 	return nil
 }
 
-// boundMemory accounts for the growth of p, and ends ranges early if all
-// together hold too much.
+// boundMemory accounts for the growth of p, and ends its range early if all
+// together hold too much. Its builder, grown and still in the CPU's cache, then
+// serves the next batch.
 func (r *ranges) boundMemory(p *partition) error {
 	memory := p.builder.Memory()
 	r.openBytes, p.memory = r.openBytes+memory-p.memory, memory
 	if r.openBytes > maxOpenBytes {
-		return r.closeAll()
+		return r.close(p)
 	}
 	return nil
 }
