@@ -36,7 +36,7 @@ const operatorName = "zkgroups-0"
 
 // Rewrite makes the edits, creating the group if need be. Each request is atomic, and
 // fails with [ErrLive] if the group has a member at that moment. A request holds about
-// 2,000 edits. The snapshot must not be used for another change afterwards.
+// 2,000 edits. The snapshot keeps the versions of the offsets that were replaced.
 func (s *Snapshot) Rewrite(ctx context.Context, change Rewrite) (Progress, error) {
 	if len(change.Edits) == 0 {
 		return Progress{}, nil
@@ -58,6 +58,7 @@ func (s *Snapshot) Rewrite(ctx context.Context, change Rewrite) (Progress, error
 		items[last] = append(items[last], op{kind: opDelete, node: g.root + storeNode, version: anyVersion})
 	}
 	progress, err := g.writeWhileIdle(ctx, items)
+	s.Exists = s.Exists || progress.Done > 0
 	if change.WhileHeld != nil && progress.Done > 0 {
 		change.WhileHeld(progress.Done)
 		g.dropClaims(change.Edits[:progress.Done])

@@ -40,16 +40,22 @@ type Overview struct {
 	Topics []string
 }
 
+// GroupNames returns the names of all groups, sorted.
+func (s *Session) GroupNames() ([]string, error) {
+	consumers, err := s.list(consumersNode)
+	slices.Sort(consumers.children)
+	return consumers.children, err
+}
+
 // Groups lists all groups, ordered by name.
 func (s *Session) Groups() ([]Overview, error) {
-	consumers, err := s.list(consumersNode)
+	names, err := s.GroupNames()
 	if err != nil {
 		return nil, err
 	}
-	slices.Sort(consumers.children)
-	groups := make([]Overview, len(consumers.children))
+	groups := make([]Overview, len(names))
 	return groups, pipeline(len(groups), func(i int) (err error) {
-		g := s.Group(consumers.children[i])
+		g := s.Group(names[i])
 		groups[i].Name = g.name
 		if groups[i].Members, err = g.liveMembers(); err != nil {
 			return err
@@ -81,6 +87,20 @@ func (g *Group) liveMembers() ([]Member, error) {
 func (s *Session) HasTopic(name string) (bool, error) {
 	z, err := s.get(topicsNode + "/" + name)
 	return z.exists, err
+}
+
+// Peek returns what [Group.Claim] would find, without claiming. The results are
+// only to be read.
+func (g *Group) Peek(partitions []kafka.TopicPartition) ([]*Claim, error) {
+	claims := make([]*Claim, len(partitions))
+	return claims, pipeline(len(claims), func(i int) (err error) {
+		claim := &Claim{TopicPartition: partitions[i]}
+		claims[i] = claim
+		if err = g.readProgress(claim); err == nil {
+			claim.Offset, err = g.parseOffset(claim.TopicPartition, claim.offset.data)
+		}
+		return err
+	})
 }
 
 // StoredOffset is one offset znode.

@@ -1,0 +1,212 @@
+package groupadmin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/zkconsumer/kafka"
+	"github.com/zkconsumer/kafka/internal/cli"
+	"github.com/zkconsumer/kafka/internal/cluster"
+)
+
+// Description is a group's state.
+type Description struct {
+	Group string    `json:"group"`
+	Time  time.Time `json:"time"`
+	Store Store     `json:"store"`
+	// Lag is the sum over all partitions, and is unknown if that of any is. KnownLag
+	// is the sum over the others.
+	Lag        Number      `json:"lag"`
+	KnownLag   Number      `json:"known_lag"`
+	Rates      *Rates      `json:"rates,omitempty"` // set by Watch
+	Members    []Member    `json:"members"`
+	Partitions []Partition `json:"partitions"`
+	Warnings   []string    `json:"warnings"`
+}
+
+// Member is one live member.
+type Member struct {
+	ID string `json:"id"`
+	// Client is a [registry.Family], or "broker-coordinated".
+	Client string `json:"client"`
+	// Subscription has topics, or expressions if Pattern says so.
+	Subscription []string `json:"subscription"`
+	Pattern      string   `json:"pattern,omitempty"`
+	Partitions   int      `json:"partitions"`
+}
+
+// Partition is the group's state on one partition.
+type Partition struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	// Offset is the one that a member would resume from.
+	Offset          Number `json:"offset"`
+	ZookeeperOffset Number `json:"zookeeper_offset"`
+	KafkaOffset     Number `json:"kafka_offset"`
+	LogStart        Number `json:"log_start"`
+	LogEnd          Number `json:"log_end"`
+	// Lag is all that the log holds if there is no offset.
+	Lag Number `json:"lag"`
+	// CommitAge is unknown for an offset that only Kafka has.
+	CommitAge Number    `json:"commit_age_seconds"`
+	Owner     string    `json:"owner"`
+	Rates     *Rates    `json:"rates,omitempty"` // set by Watch
+	Problems  []Problem `json:"problems"`
+}
+
+func (p *Partition) topicPartition() kafka.TopicPartition {
+	return kafka.TopicPartition{Topic: p.Topic, Partition: p.Partition}
+}
+
+// Problem is something about a partition that an operator should look at.
+type Problem struct {
+	// Kind is unowned, no-offset, damaged, expired, beyond-end, no-log or deleted.
+	Kind   string `json:"kind"`
+	Detail string `json:"detail"`
+}
+
+func (p *Partition) note(kind, format string, args ...any) {
+	p.Problems = append(p.Problems, Problem{kind, fmt.Sprintf(format, args...)})
+}
+
+// Describe reads a group. What only brokers know is left unknown if they do not answer.
+func (a *Admin) Describe(ctx context.Context, name string, store Store) (*Description, error) {
+	g, err := a.inspect(ctx, name, store)
+	if err != nil {
+		return nil, err
+	}
+	if err := g.mustExist(); err != nil {
+		return nil, err
+	}
+	partitions, known, err := a.partitions(ctx, g)
+	if err != nil {
+		return nil, err
+	}
+	// The logs are asked last, so that an offset which is moving cannot pass their ends.
+	logs := a.logRanges(ctx, known, partitions, cluster.Latest)
+	return describe(g, partitions, known, logs, time.Now()), context.Cause(ctx)
+}
+
+func describe(g *group, partitions []kafka.TopicPartition, known catalogue, logs logRanges, now time.Time) *Description {
+	d := &Description{Group: g.Name, Time: now, Store: g.store, Partitions: make([]Partition, len(partitions)), Warnings: []string{}}
+	var owners map[kafka.TopicPartition]string
+	d.Members, owners = g.membersAndOwners()
+	complete := g.kafkaErr == nil || g.store == Zookeeper
+	for i, tp := range partitions {
+		p := &d.Partitions[i]
+		*p = g.describePartition(tp, now)
+		if p.Owner = owners[tp]; p.Owner == "" && len(d.Members) > 0 && !known.lacks(tp) {
+			p.note("unowned", "unowned")
+		}
+		if known.lacks(tp) {
+			p.note("deleted", "the partition does not exist")
+			continue
+		}
+		p.measure(logs, g.Offsets[tp].Damaged != "")
+		complete = complete && p.Lag != Unknown
+		d.KnownLag += max(p.Lag, 0)
+	}
+	if d.Lag = d.KnownLag; !complete {
+		d.Lag = Unknown
+	}
+	if logs.err != nil {
+		d.Warnings = append(d.Warnings, "log ends are missing: "+logs.err.Error())
+	}
+	if g.kafkaErr != nil && (g.store != Zookeeper || !errors.Is(logs.err, g.kafkaErr)) {
+		d.Warnings = append(d.Warnings, "showing only the offsets in ZooKeeper: "+g.kafkaErr.Error())
+	}
+	if len(g.Members) > 0 && len(g.native) > 0 {
+		d.Warnings = append(d.Warnings, "members in ZooKeeper and broker-coordinated members do not see each other, so both read everything")
+	}
+	return d
+}
+
+func (g *group) describePartition(tp kafka.TopicPartition, now time.Time) Partition {
+	p := Partition{
+		Topic: tp.Topic, Partition: tp.Partition, Problems: []Problem{},
+		Offset: g.position(tp), ZookeeperOffset: g.inZookeeper(tp), KafkaOffset: offsetIn(g.inKafka, tp),
+		LogStart: Unknown, LogEnd: Unknown, Lag: Unknown, CommitAge: Unknown,
+	}
+	if p.Offset != Unknown && p.Offset == p.ZookeeperOffset {
+		p.CommitAge = secondsBetween(g.Offsets[tp].Written, now)
+	}
+	if damage := g.damage(tp); damage != "" {
+		p.note("damaged", "%s; reset it", damage)
+	} else if p.Offset == Unknown {
+		p.note("no-offset", "no offset yet")
+	}
+	return p
+}
+
+// measure compares the offset with the log.
+func (p *Partition) measure(logs logRanges, damaged bool) {
+	var known bool
+	switch p.LogStart, p.LogEnd, known = logs.of(p.topicPartition()); {
+	case !known:
+		p.note("no-log", "no broker answers for it")
+	case p.Offset == Unknown && damaged:
+	case p.Offset == Unknown:
+		p.Lag = max(0, p.LogEnd-p.LogStart)
+	case p.Offset > p.LogEnd:
+		p.note("beyond-end", "%s past the log's end", cli.Count(int64(p.Offset-p.LogEnd)))
+		p.Lag = max(0, p.LogEnd-p.LogStart) // by default a member starts over
+	default:
+		if p.Offset < p.LogStart {
+			p.note("expired", "retention deleted %s unread", cli.Plural(int64(p.LogStart-p.Offset), "offset"))
+		}
+		p.Lag = p.LogEnd - p.Offset
+	}
+}
+
+// membersAndOwners names each partition's owner by its member id where there is one.
+func (g *group) membersAndOwners() ([]Member, map[kafka.TopicPartition]string) {
+	members := make([]Member, 0, len(g.Members)+len(g.native))
+	index := make(map[string]int, len(g.Members))
+	for i, m := range g.Members {
+		member := Member{ID: m.ID, Client: string(m.Family), Subscription: orEmpty(slices.Sorted(maps.Keys(m.Subscription.Streams)))}
+		if m.Subscription.ByPattern() {
+			member.Pattern = string(m.Subscription.Pattern)
+		}
+		members, index[m.ID] = append(members, member), i
+	}
+	owners := make(map[kafka.TopicPartition]string, len(g.Owners))
+	for tp, claim := range g.Owners {
+		i, ok := index[claim]
+		if !ok { // Scala's claims and ours end in the number of a stream
+			i, ok = index[claim[:max(0, strings.LastIndexByte(claim, '-'))]]
+		}
+		if owners[tp] = cmp.Or(claim, "?"); ok {
+			owners[tp] = members[i].ID
+			members[i].Partitions++
+		}
+	}
+	for _, m := range g.native {
+		members = append(members, Member{ID: m.ID, Client: "broker-coordinated", Subscription: topicsOf(m.Assigned), Partitions: len(m.Assigned)})
+		for _, tp := range m.Assigned {
+			owners[tp] = cmp.Or(owners[tp], m.ID)
+		}
+	}
+	return members, owners
+}
+
+// ErrLagging is wrapped by the error of [Description.CheckLag] for too much lag.
+var ErrLagging = errors.New("the lag is over the limit")
+
+// CheckLag fails if the total lag is over the limit, or is not known to be within it.
+func (d *Description) CheckLag(limit uint64) error {
+	switch {
+	case d.KnownLag > Number(min(limit, math.MaxInt64)):
+		return fmt.Errorf("%w: %d > %d", ErrLagging, d.KnownLag, limit)
+	case d.Lag == Unknown:
+		return errors.New("the lag of some partitions is unknown")
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,165 @@
+package groupadmin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+
+	"github.com/zkconsumer/kafka/registry"
+)
+
+// Check fails if any of the groups had a live member when it was read.
+func Check(changes ...*Change) error {
+	for _, c := range changes {
+		var ids []string
+		for _, member := range c.group.Members {
+			ids = append(ids, member.ID)
+		}
+		// What a migration has left in ZooKeeper is nothing to broker-coordinated members.
+		if leftovers := c.Action == actionDelete && c.group.asked == Zookeeper; !leftovers {
+			for _, member := range c.group.native {
+				ids = append(ids, member.ID+", coordinated by a broker")
+			}
+		}
+		for _, tp := range sortedPartitions(c.group.Owners) {
+			if len(ids) == 0 { // a claim outlives a registration that was deleted by hand
+				ids = append(ids, fmt.Sprintf("%.100q, which owns %v", c.group.Owners[tp], tp))
+			}
+		}
+		if len(ids) > 0 {
+			return fmt.Errorf("group %s: %w", c.Group, registry.LiveError(ids))
+		}
+	}
+	return nil
+}
+
+// Execute makes the changes in order, unless [Check] fails, and stops at the first
+// that fails. It sets each row's status.
+func (a *Admin) Execute(ctx context.Context, changes ...*Change) error {
+	if err := Check(changes...); err != nil {
+		return err
+	}
+	for _, c := range changes {
+		execute := a.rewrite
+		if c.Action == actionDelete {
+			execute = a.remove
+		}
+		err := a.recheckKafka(ctx, c)
+		if err == nil {
+			err = execute(ctx, c)
+		}
+		if err != nil {
+			return fmt.Errorf("group %s: %w", c.Group, err)
+		}
+		c.Executed = true
+	}
+	return nil
+}
+
+// recheckKafka stands in for the version check that Kafka's offsets do not have.
+func (a *Admin) recheckKafka(ctx context.Context, c *Change) error {
+	g := c.group
+	if g.kafkaErr != nil || c.Action == actionDelete && g.asked == Zookeeper {
+		return nil
+	}
+	offsets, members, err := a.inspectKafka(ctx, a.zk.Load(), c.Group)
+	if err != nil {
+		return err
+	}
+	if g.native = members; len(members) > 0 {
+		return errors.Unwrap(Check(c))
+	}
+	if !maps.Equal(offsets, g.inKafka) {
+		return fmt.Errorf("%w: its offsets in Kafka have moved", registry.ErrChanged)
+	}
+	return nil
+}
+
+// rewrite writes ZooKeeper first, since that is where members are refused. Kafka
+// follows while the partitions are held, so a member that joins sees both or neither.
+func (a *Admin) rewrite(ctx context.Context, c *Change) error {
+	rows := c.with(Pending)
+	change := registry.Rewrite{Edits: make([]registry.Edit, len(rows)), DropStoreNote: c.Action == actionMigrate && c.Store == Zookeeper}
+	for i, row := range rows {
+		edit := registry.Edit{TopicPartition: row.topicPartition(), Offset: int64(row.New)}
+		// A migration moves no position, unless it rewinds.
+		edit.KeepFinished = c.Action == actionMigrate && (row.New == row.Old || c.Store == Kafka && row.New > row.Old)
+		if c.Store == Kafka || edit.KeepFinished {
+			edit.Offset = registry.NoOffset
+		}
+		change.Edits[i] = edit
+	}
+	var heldErr error
+	if c.Store != Zookeeper {
+		if _, err := a.brokers(ctx); err != nil {
+			return err
+		}
+		change.WhileHeld = func(done int) { heldErr = a.commit(context.WithoutCancel(ctx), c, rows[:done]) }
+	} else if c.Action == actionMigrate {
+		change.WhileHeld = func(done int) { heldErr = a.verifyZookeeper(c, rows[:done]) }
+	}
+	progress, err := c.group.Rewrite(ctx, change)
+	if change.WhileHeld == nil {
+		mark(rows[:progress.Done], Written)
+	}
+	if c.Store != Kafka {
+		mark(rows[progress.Done:][:progress.Unconfirmed], Unconfirmed)
+	}
+	return errors.Join(err, heldErr)
+}
+
+func mark(rows []*Row, status Status) {
+	for _, row := range rows {
+		row.Status = status
+	}
+}
+
+// commit writes rows to Kafka, and judges each by reading it back.
+func (a *Admin) commit(ctx context.Context, c *Change, rows []*Row) error {
+	offsets := make(offsetMap, len(rows))
+	for _, row := range rows {
+		offsets[row.topicPartition()] = int64(row.New)
+	}
+	writing, cancel := a.step(ctx)
+	defer cancel()
+	commitErr := a.kafka.CommitOffsets(writing, c.Group, offsets)
+	reading, cancel := a.step(ctx)
+	defer cancel()
+	stored, readErr := a.kafka.GroupOffsets(reading, c.Group)
+	if readErr != nil {
+		mark(rows, Unconfirmed)
+		return errors.Join(commitErr, readErr)
+	}
+	for _, row := range rows {
+		found := offsetIn(stored, row.topicPartition())
+		switch {
+		case found == row.New:
+			row.Status = Written
+			continue
+		case c.Store == Both:
+			row.Status = OnlyZookeeper
+		}
+		if commitErr == nil {
+			commitErr = fmt.Errorf("verifying %v: Kafka holds %v, not %v", row.topicPartition(), found, row.New)
+		}
+	}
+	return commitErr
+}
+
+func (a *Admin) verifyZookeeper(c *Change, rows []*Row) error {
+	mark(rows, Unconfirmed)
+	snapshot, err := a.zk.Load().Group(c.Group).Snapshot()
+	if err != nil {
+		return err
+	}
+	now := group{Snapshot: snapshot}
+	for _, row := range rows {
+		if found := now.inZookeeper(row.topicPartition()); found == row.New {
+			row.Status = Written
+		} else if err == nil {
+			err = fmt.Errorf("verifying %v: ZooKeeper holds %v, not %v", row.topicPartition(), found, row.New)
+		}
+	}
+	return err
+}
