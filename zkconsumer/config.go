@@ -47,6 +47,8 @@ type config struct {
 	deadLetter string
 	skipFailed bool
 	hooks      Hooks
+
+	transactionSize int // Transform's batch size
 }
 
 var defaultBackoff = backoff.Policy{Initial: 100 * time.Millisecond, Max: 30 * time.Second}
@@ -65,6 +67,7 @@ func newConfig(opts []Option) (*config, error) {
 			BatchSize:   500,
 			BatchWait:   100 * time.Millisecond,
 		},
+		transactionSize: 5000, // a transaction costs the brokers as much as thousands of messages
 	}
 	for i, opt := range opts {
 		if opt == nil {

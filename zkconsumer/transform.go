@@ -60,7 +60,7 @@ func (c *Consumer) Transform(ctx context.Context, transform Transformer) error {
 	case c.cfg.store == offsets.Kafka:
 		return invalid("WithOffsetStore", "Transform keeps offsets in Kafka and always copies them to ZooKeeper")
 	}
-	delivery.Output = laneOutput{}
+	delivery.Output, delivery.BatchSize = laneOutput{}, c.cfg.transactionSize
 	delivery.Handle = func(ctx context.Context, lane *dispatch.Lane, r *record.Record, attempt int) error {
 		out := outputOf(ctx)
 		if err := out.refusedRecords[r.Offset]; err != nil {

@@ -131,7 +131,7 @@ func (p *Producer) note(q *queue, answer error, refused RefusedError) error {
 	default:
 		e := q.entries[0]
 		refused[e.input] = fmt.Errorf("%v refuses a record of %d bytes: %w", q.TopicPartition, len(e.body), answer)
-		q.entries = q.entries[1:]
+		q.entries, q.limit = q.entries[1:], len(q.entries)
 	}
 	return nil
 }
