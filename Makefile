@@ -2,7 +2,7 @@
 DEVCLUSTER_EXEC = go run ./cmd/devcluster exec
 MODULES = $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/node_modules/*'))
 
-.PHONY: build chaos demo test lint
+.PHONY: bench bench-10x build chaos demo test lint
 
 build:
 	go build -o bin/ ./cmd/...
@@ -14,12 +14,22 @@ demo:
 test:
 	@scripts/need java maven kcat java8 cc
 	$(DEVCLUSTER_EXEC) go test -race -tags integration -count 1 -p 2 -parallel 8 -timeout 20m ./...
+	go test -C bench ./...
 
 # make chaos [FAULTS=500] [SEED=1] [MODES=serial,bykey,transform]; see docs/guarantees.md.
 chaos:
 	@scripts/need java maven
 	go test -tags chaos -count 1 -parallel 4 -timeout 0 -v ./test/chaos \
 		$(if $(FAULTS),-faults $(FAULTS)) $(if $(SEED),-seed $(SEED)) $(if $(MODES),-modes $(MODES))
+
+# Both replace the saved results and the figures in docs/performance.md.
+bench:
+	@scripts/need java maven java8
+	cd bench && go run . --save $(ARGS)
+
+bench-10x:
+	@scripts/need java maven
+	cd bench && go run . --save --scale 10 --rounds 1 --contestants 'zkconsumer*' $(ARGS)
 
 lint:
 	@set -e; for module in $(MODULES); do \

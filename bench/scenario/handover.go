@@ -15,6 +15,8 @@ const (
 	handOverTick    = 5 * time.Millisecond
 	// settleTime passes after each step, so that every partition delivers again.
 	settleTime = 400 * time.Millisecond
+	// The Scala consumer restarts all its fetchers after it has claimed its partitions.
+	scalaSettleTime = time.Second
 )
 
 func init() {
@@ -86,11 +88,15 @@ func handOver(ctx context.Context, env *harness.Env, client string, join joiner)
 		leaves  [handOverMembers]func() ([]delivery, error)
 		members [handOverMembers][]delivery
 	)
+	settle := settleTime
+	if client == jvm.Scala {
+		settle = scalaSettleTime
+	}
 	step := func(change func() error) (w window) {
 		if w.from = now(); err == nil {
 			if err = change(); err == nil {
 				err = awaitOwners(ctx, z, job)
-				time.Sleep(settleTime)
+				time.Sleep(settle)
 			}
 		}
 		w.to = now()
