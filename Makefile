@@ -29,7 +29,7 @@ bench:
 
 bench-10x:
 	@scripts/need java maven
-	cd bench && go run . --save --scale 10 --rounds 1 --contestants 'zkconsumer*' $(ARGS)
+	cd bench && go run . --save --scale 10 --rounds 1 --skip scala,parallel-consumer,sarama,kafka-go,franz-go-pooled $(ARGS)
 
 lint:
 	@set -e; for module in $(MODULES); do \

@@ -52,6 +52,7 @@ func newCommand() *cobra.Command {
 	flags := root.Flags()
 	flags.StringSliceVar(&o.Scenarios, "scenarios", nil, "names or patterns of the scenarios to run (default all)")
 	flags.StringSliceVar(&o.Contestants, "contestants", nil, "names or patterns of the contestants to run (default all)")
+	flags.StringSliceVar(&o.Skip, "skip", nil, "names or patterns of contestants to leave out")
 	flags.IntVar(&o.Rounds, "rounds", 5, "rounds of each contestant")
 	flags.Float64Var(&o.Scale, "scale", 1, "factor on the size of the work, such as 10 or 0.1")
 	flags.StringVar(&o.ProfileDir, "cpuprofile", "", "`folder` for a CPU profile of each round of zkconsumer")

@@ -17,6 +17,7 @@ import (
 // Plan says what to run. Its patterns are those of [path.Match]; none selects all.
 type Plan struct {
 	Scenarios, Contestants []string
+	Skip                   []string // contestants to leave out
 	Rounds                 int
 	Scale                  float64
 	ProfileDir             string // if set, gets a CPU profile of each round of ours
@@ -70,9 +71,11 @@ func (p Plan) Run(ctx context.Context, s Scenario, cluster *devcluster.Cluster, 
 			defer c.Close()
 		}
 	}
-	contestants = slices.DeleteFunc(contestants, func(c Contestant) bool { return !matches(p.Contestants, c.Name) })
+	contestants = slices.DeleteFunc(contestants, func(c Contestant) bool {
+		return !matches(p.Contestants, c.Name) || len(p.Skip) > 0 && matches(p.Skip, c.Name)
+	})
 	if len(contestants) == 0 {
-		return result, fmt.Errorf("no contestant matches %q", p.Contestants)
+		return result, errors.New("none of its contestants is selected")
 	}
 	result.Entries, err = p.interleave(ctx, s.Name, contestants)
 	return result, err

@@ -65,7 +65,7 @@ func Ratio(contestant, other string, m Metric) func(Result) float64 {
 const Socket = "socket"
 
 // BrokerBound reports whether the broker is a contestant's bottleneck: it comes
-// within a fifth of the rate of the socket alone, or the broker works harder than it.
+// within a fifth of the rate of the socket alone, or the broker keeps a core busy.
 func (r Result) BrokerBound(contestant string) bool {
-	return Ratio(contestant, Socket, Rate)(r) >= 0.8 || r.Median(contestant, BrokerCPU) > r.Median(contestant, CPU)
+	return Ratio(contestant, Socket, Rate)(r) >= 0.8 || r.Median(contestant, BrokerCores) >= 0.9
 }

@@ -33,7 +33,7 @@ var sections = []section{
 		about: "Parallel Consumer's published workload: one partition, and a handler that sleeps for 0 to 4 ms. " +
 			"The bound is the measured work of the busiest key, or all measured work divided by the workers, whichever is longer. " +
 			"The workload's 10,000 messages are fewer here for 1 and 10 keys, which would take up to 20 s a round, " +
-			"and more for 1,000 workers, where start-up would dominate. Parallel Consumer runs from 100 keys up.",
+			"and more for 1,000 workers, where start-up would dominate. Parallel Consumer runs where the size is the published one.",
 	},
 	{
 		Section: harness.Backlog, title: "A slow handler", merged: true,
@@ -122,15 +122,16 @@ func compare(scenarios []harness.Scenario, results harness.Results, m harness.Me
 	return t
 }
 
-// Scaling sets our first figure and our memory at two scales side by side.
+// Scaling sets a figure and the memory of each scenario's first client, which is ours,
+// at two scales side by side.
 func Scaling(scenarios []harness.Scenario, small, large harness.Results) string {
-	t := table{{"Work", "Figure", "At 1×", "At 10×", "Peak MB at 1×", "Peak MB at 10×"}}
+	t := table{{"Work", "Figure", "At 1×", "At 10×", "franz-go at 10×", "Peak MB at 1×", "Peak MB at 10×"}}
 	for _, s := range scenarios {
 		a, b := small.Scenarios[s.Name], large.Scenarios[s.Name]
-		if i := slices.IndexFunc(b.Entries, func(e harness.Entry) bool { return harness.IsOurs(e.Name) }); i >= 0 {
+		if i := slices.IndexFunc(b.Entries, func(e harness.Entry) bool { return e.Name != harness.Socket }); i >= 0 {
 			ours, m := b.Entries[i], s.Columns[0]
 			t = append(t, []string{
-				s.Title, string(m), number(a.Median(ours.Name, m)), cell(b, ours, m),
+				s.Title, string(m), number(a.Median(ours.Name, m)), cell(b, ours, m), number(b.Median("franz-go", m)),
 				number(a.Median(ours.Name, harness.Memory)), number(b.Median(ours.Name, harness.Memory)),
 			})
 		}

@@ -23,9 +23,11 @@ func drainers(spec dataset.Spec, job contestant.Job, clients ...string) setup {
 			return nil, err
 		}
 		for _, job.Client = range clients {
-			contestants = append(contestants, drainer(env, job))
+			c := drainer(env, job)
+			// These rounds are for the broker's compiler. The first scenario gets the most.
+			c.WarmUp = c.WarmUp || c.Name == contestant.Each || spec == plainLines
+			contestants = append(contestants, c)
 		}
-		contestants[0].WarmUp = true // for the broker's sake
 		return contestants, nil
 	}
 }

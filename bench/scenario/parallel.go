@@ -18,25 +18,31 @@ const (
 	ofBound  harness.Metric = "% of the bound"
 	meanWork harness.Metric = "Measured work, ms"
 	messages harness.Metric = "Messages"
+
+	publishedMessages = 10_000
 )
 
 func init() {
+	emptyHandler := func(count int, clients ...string) setup {
+		return drainers(dataset.Spec{Partitions: 1, Messages: count, Keys: 10_000}, contestant.Job{Workers: 16}, clients...)
+	}
+	columns := []harness.Metric{harness.Rate, harness.CPU, harness.Memory}
 	harness.Register(harness.Scenario{
-		Name: "by-key-empty", Title: "`ByKey`, empty handler", Section: harness.Ways,
-		About:   "One partition, 10,000 keys, 16 workers.",
-		Columns: []harness.Metric{harness.Rate, harness.CPU, harness.Memory},
-		Setup: drainers(dataset.Spec{Partitions: 1, Messages: 500_000, Keys: 10_000}, contestant.Job{Workers: 16},
-			contestant.ByKey, jvm.Parallel),
-		Targets: []harness.Target{
-			{Text: "Rate ÷ Parallel Consumer's", Figure: harness.Ratio(contestant.ByKey, jvm.Parallel, harness.Rate), Must: harness.AtLeast, Limit: 2},
-			{Text: "Messages a second", Figure: harness.MedianOf(contestant.ByKey, harness.Rate), Must: harness.AtLeast, Limit: 1e6},
-		},
+		Name: "by-key-empty", Title: "`ByKey`, empty handler", Section: harness.Ways, Columns: columns,
+		About:   "One partition, 1.5 million messages, 10,000 keys, 16 workers.",
+		Setup:   emptyHandler(1_500_000, contestant.ByKey),
+		Targets: []harness.Target{{Text: "Messages a second", Figure: harness.MedianOf(contestant.ByKey, harness.Rate), Must: harness.AtLeast, Limit: 1e6}},
+	}, harness.Scenario{
+		Name: "by-key-peer", Title: "`ByKey` beside Parallel Consumer", Section: harness.Ways, Columns: columns,
+		About:   "The first 60,000 of those messages, as all would take Parallel Consumer too long.",
+		Setup:   emptyHandler(60_000, contestant.ByKey, jvm.Parallel),
+		Targets: []harness.Target{{Text: "Rate ÷ Parallel Consumer's", Figure: harness.Ratio(contestant.ByKey, jvm.Parallel, harness.Rate), Must: harness.AtLeast, Limit: 2}},
 	})
-	// The published workload has 10,000 messages. With few keys it would take 20 s a
-	// round, and with many workers less time than the first fetch.
+	// With few keys the published workload would take 20 s a round, and with many
+	// workers little more than the first fetch.
 	harness.Register(
-		sleepers(16, 1, 400), sleepers(16, 10, 4000), sleepers(16, 100, 10_000), sleepers(16, 10_000, 10_000),
-		sleepers(1000, 1, 400), sleepers(1000, 10, 4000), sleepers(1000, 100, 40_000), sleepers(1000, 10_000, 200_000),
+		sleepers(16, 1, 400), sleepers(16, 10, 4000), sleepers(16, 100, publishedMessages), sleepers(16, 10_000, publishedMessages),
+		sleepers(1000, 1, 400), sleepers(1000, 10, 4000), sleepers(1000, 100, 40_000), sleepers(1000, 10_000, 400_000),
 	)
 }
 
@@ -55,7 +61,7 @@ func sleepers(workers, keys, count int) harness.Scenario {
 				out, err := sleepTask.Run(ctx, job)
 				return job.sample(out), err
 			}}}
-			if keys >= 100 { // with fewer, every client just waits for the handler
+			if count == publishedMessages {
 				peer := jvm.New(env, jvm.Parallel)
 				contestants = append(contestants, harness.Contestant{Name: jvm.Parallel, WarmUp: true, Close: peer.Close, Run: func(ctx context.Context) (harness.Sample, error) {
 					out, err := drainJVM(ctx, peer, env.Unique("sleep"), job.Job, keys)
