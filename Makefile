@@ -2,7 +2,7 @@
 DEVCLUSTER_EXEC = go run ./cmd/devcluster exec
 MODULES = $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/node_modules/*'))
 
-.PHONY: bench bench-10x build chaos demo test lint
+.PHONY: bench bench-10x build chaos compat demo dist lint test
 
 build:
 	go build -o bin/ ./cmd/...
@@ -15,6 +15,14 @@ test:
 	@scripts/need java maven kcat java8 cc
 	$(DEVCLUSTER_EXEC) go test -race -tags integration -count 1 -p 2 -parallel 8 -timeout 20m ./...
 	go test -C bench ./...
+
+# make compat [RELEASES='0.8.2|3.9']; see docs/compatibility.md.
+compat:
+	@scripts/need java maven java8 cc
+	go test -race -tags compat -count 1 -parallel 8 -timeout 30m -v -run 'TestRelease/^($(or $(RELEASES),.*))$$' ./test/compat
+
+dist:
+	@scripts/dist
 
 # make chaos [FAULTS=500] [SEED=1] [MODES=serial,bykey,transform]; see docs/guarantees.md.
 chaos:
@@ -34,5 +42,5 @@ bench-10x:
 lint:
 	@set -e; for module in $(MODULES); do \
 		echo "lint $$module"; \
-		(cd $$module && go vet -tags integration,chaos ./... && golangci-lint run --config $(CURDIR)/.golangci.yml ./...); \
+		(cd $$module && go vet -tags integration,chaos,compat,legacy ./... && golangci-lint run --config $(CURDIR)/.golangci.yml ./...); \
 	done
