@@ -53,7 +53,7 @@ func Binary(t testing.TB, pkg string, buildFlags ...string) string {
 func Tool(t testing.TB, name string) string {
 	t.Helper()
 	path, err := exec.LookPath(name)
-	require.NoError(t, err, "this test needs %s, which scripts/install-tools installs", name)
+	require.NoError(t, err, "this test needs %s, which scripts/need installs", name)
 	return path
 }
 
