@@ -61,7 +61,7 @@ func (a *Admin) Execute(ctx context.Context, changes ...*Change) error {
 func (a *Admin) recheckKafka(ctx context.Context, c *Change) error {
 	g := c.group
 	if g.kafkaErr != nil || c.Action == actionDelete && g.asked == Zookeeper {
-		return nil
+		return nil //nolint:nilerr // the plan has warned of it
 	}
 	offsets, members, err := a.inspectKafka(ctx, a.zk.Load(), c.Group)
 	if err != nil {

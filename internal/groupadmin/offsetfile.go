@@ -1,6 +1,8 @@
 package groupadmin
 
 import (
+	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -57,17 +59,16 @@ func (f OffsetFile) WriteText(w io.Writer) error {
 // ReadOffsetFile takes any line ending, a byte-order mark, blank lines, spaces around
 // the fields, and comments that start with #. An error names the line.
 func ReadOffsetFile(r io.Reader) (OffsetFile, error) {
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), MaxFileBytes+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(data) > MaxFileBytes {
-		return nil, fmt.Errorf("it is over the limit of %d MiB", MaxFileBytes>>20)
-	}
+	limited := &io.LimitedReader{R: r, N: MaxFileBytes + 1}
+	lines := bufio.NewScanner(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
+	lines.Buffer(nil, MaxLineBytes+len("\r\n"))
+	lines.Split(scanAnyLines)
 	file, number, count := OffsetFile{}, 0, 0
-	for text := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))) {
+	for lines.Scan() && limited.N > 0 {
 		number++
-		if text = strings.TrimSpace(text); text == "" || text[0] == '#' {
+		// Files that were joined have a mark in the middle.
+		text := strings.TrimSpace(strings.TrimPrefix(lines.Text(), "\uFEFF"))
+		if text == "" || text[0] == '#' {
 			continue
 		}
 		group, tp, offset, err := parseOffsetLine(text)
@@ -82,15 +83,32 @@ func ReadOffsetFile(r io.Reader) (OffsetFile, error) {
 		}
 		file.set(group, tp, offset)
 	}
-	if count == 0 {
+	switch err := lines.Err(); {
+	case limited.N == 0:
+		return nil, fmt.Errorf("it is over the limit of %d MiB", MaxFileBytes>>20)
+	case errors.Is(err, bufio.ErrTooLong):
+		return nil, fmt.Errorf("line %d: %w", number+1, errLongLine)
+	case err != nil:
+		return nil, err
+	case count == 0:
 		return nil, errors.New("it holds no offset")
 	}
 	return file, nil
 }
 
+var errLongLine = fmt.Errorf("it is over the limit of %d bytes", MaxLineBytes)
+
+// scanAnyLines ends a line at LF, CRLF or CR, as Kafka's tool does.
+func scanAnyLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	if i := bytes.IndexAny(data, "\r\n"); i >= 0 && i+1 < len(data) && data[i] == '\r' && data[i+1] != '\n' {
+		return i + 1, data[:i], nil
+	}
+	return bufio.ScanLines(data, atEOF)
+}
+
 func parseOffsetLine(text string) (group string, tp kafka.TopicPartition, offset int64, err error) {
 	if len(text) > MaxLineBytes {
-		return "", tp, 0, fmt.Errorf("it is over the limit of %d bytes", MaxLineBytes)
+		return "", tp, 0, errLongLine
 	}
 	parts := strings.Split(text, "/")
 	if len(parts) != 6 || parts[0] != "" || parts[1] != "consumers" || parts[3] != "offsets" || !strings.Contains(parts[5], ":") {

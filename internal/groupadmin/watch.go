@@ -99,7 +99,7 @@ func (a *Admin) Watch(ctx context.Context, w Watch) error {
 		d, err := a.Describe(ctx, w.Group, w.Store)
 		switch {
 		case ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // this is how a watch ends
 		case err != nil && len(m.samples) == 0:
 			return err
 		case err != nil:
