@@ -203,3 +203,36 @@ func TestOldBrokerWithTransactionsThroughACrash(t *testing.T) {
 	require.NoError(t, m.stop())
 	p.requireOutput(span(0, 200)...)
 }
+
+// Whichever broker has the coordinators, and each partition's leader, moves at least once.
+func TestLeadersAndCoordinatorsMoveUnderLoad(t *testing.T) {
+	t.Parallel()
+	c := testkit.Start(t, devcluster.Config{Brokers: 2})
+	replicated := devcluster.Topic{Partitions: 2, Replicas: 2}
+	p := &pipeline{c, t, testkit.Name(t), c.TopicWith(t, replicated), c.TopicWith(t, replicated), 2}
+	const total = 20_000
+	p.Fill(t, p.in, total)
+	hurry := make(chan struct{})
+	m := p.prepare(zkconsumer.WithBatch(200, 0)).start(func(_ context.Context, m zkconsumer.Message) ([]zkconsumer.Record, error) {
+		select {
+		case <-hurry:
+		case <-time.After(time.Millisecond):
+		}
+		return []zkconsumer.Record{{Topic: p.out, Key: m.Value}}, nil
+	})
+	for id := range 2 {
+		commits := m.Stats().Commits
+		testkit.Eventually(t, func() bool { return m.Stats().Commits > commits+3 || m.Stats().Handled >= 2*total }, "nothing is committed")
+		require.NoError(t, c.Broker(id).Restart(t.Context()))
+	}
+	close(hurry)
+	p.awaitOffsets(total)
+	require.NoError(t, m.stop())
+	keys, count := map[string]bool{}, 0
+	for partition := range int32(2) {
+		for _, record := range p.committed(p.out, partition) {
+			keys[string(record.Key)], count = true, count+1
+		}
+	}
+	assert.Equal(t, []int{2 * total, 2 * total}, []int{len(keys), count})
+}

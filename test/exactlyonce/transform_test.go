@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -262,4 +263,33 @@ func TestTransformsChainAndReachTheEndPastMarkers(t *testing.T) {
 	}, "the stored offset is not at the end of the log")
 	require.NoError(t, m.stop())
 	p.requireOutput(span(0, 30)...)
+}
+
+func TestLargeOrSlowOutputDoesNotWaitForItsBatch(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		records int
+		takes   time.Duration // per message; a lane looks up from its work once a millisecond
+		first   int64         // how many messages it takes to start a transaction
+	}{"large": {5, 2 * time.Millisecond, 1}, "slow": {1, 1100 * time.Millisecond, 2}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := newPipeline(t, 1, 3)
+			goOn, release := context.WithCancel(t.Context())
+			defer release()
+			m := p.prepare().start(func(_ context.Context, m zkconsumer.Message) ([]zkconsumer.Record, error) {
+				if m.Offset < test.first {
+					time.Sleep(test.takes)
+				} else {
+					<-goOn.Done()
+				}
+				return slices.Repeat([]zkconsumer.Record{{Topic: p.out, Value: make([]byte, 500<<10)}}, test.records), nil
+			})
+			p.awaitOffsets(test.first)
+			release()
+			p.awaitOffsets(3)
+			require.NoError(t, m.stop())
+			assert.Len(t, p.committed(p.out, 0), 3*test.records)
+		})
+	}
 }
