@@ -191,7 +191,10 @@ func (s *Session) multi(ops ...op) (outcome, error) {
 	for i, o := range ops {
 		requests[i] = s.request(o)
 	}
-	var out outcome
+	var (
+		out       outcome
+		recounted []string
+	)
 	for {
 		var refusal error
 		out.culprit = -1
@@ -212,12 +215,29 @@ func (s *Session) multi(ops ...op) (outcome, error) {
 			return out, err
 		}
 		failed := ops[out.culprit]
-		if creates := failed.kind == opCreate || failed.kind == opCreateEphemeral; !creates || !errors.Is(refusal, zk.ErrNoNode) {
+		switch {
+		case (failed.kind == opCreate || failed.kind == opCreateEphemeral) && errors.Is(refusal, zk.ErrNoNode):
+			if err := s.ensure(path.Dir(failed.node)); err != nil {
+				return out, err
+			}
+		case errors.Is(refusal, zk.ErrNotEmpty) && !slices.Contains(recounted, failed.node):
+			recounted = append(recounted, failed.node)
+			s.recount(failed.node)
+		default:
 			return out, s.describe(failed.node, refusal)
 		}
-		if err := s.ensure(path.Dir(failed.node)); err != nil {
-			return out, err
-		}
+	}
+}
+
+// recount makes ZooKeeper count a znode's children afresh. After any failed atomic
+// write, 3.4.6 goes on counting ephemeral children that ended with their session,
+// and refuses to delete their parent, until that is next written.
+func (s *Session) recount(node string) {
+	if z, _ := s.get(node); z.exists {
+		_ = s.call(node, func(fullPath string) error { // the repeated write shows whether it helped
+			_, err := s.conn.Set(fullPath, z.data, z.stat.Version)
+			return err
+		})
 	}
 }
 

@@ -39,4 +39,6 @@ func (s site) testCommands(t *testing.T) {
 	online("zkgroups", "", "reset", topic, "--to-earliest", "--execute")
 	require.NoError(t, json.Unmarshal([]byte(online("zkgroups", "", "describe", topic, "--json")), &totals))
 	require.Equal(t, 3000, totals.Lag)
+	online("zkgroups", "", "delete", topic, "--execute")
+	require.NotContains(t, s.Znodes(t).Children("/consumers"), topic)
 }
