@@ -26,11 +26,7 @@ func init() {
 		Columns: []harness.Metric{harness.Rate, harness.CPU, harness.Memory, harness.BrokerCPU},
 		Setup: func(ctx context.Context, env *harness.Env) ([]harness.Contestant, error) {
 			input, err := env.Data(ctx, dataset.Spec{Partitions: 64, Messages: 400_000})
-			contestants := []harness.Contestant{
-				copier(env, harness.Ours, copyJob{Input: input, Batch: 5000}),
-				copier(env, harness.Ours+", batches of 500", copyJob{Input: input, Batch: 500}),
-				copier(env, contestant.Franz, copyJob{Input: input}),
-			}
+			contestants := []harness.Contestant{copier(env, harness.Ours, input), copier(env, contestant.Franz, input)}
 			contestants[0].WarmUp = true
 			return contestants, err
 		},
@@ -39,14 +35,13 @@ func init() {
 
 type copyJob struct {
 	harness.Servers
-	Group, Output string
-	Input         dataset.Topic
-	Batch         int // zero for franz-go
+	Client, Group, Output string
+	Input                 dataset.Topic
 }
 
-func copier(env *harness.Env, name string, job copyJob) harness.Contestant {
+func copier(env *harness.Env, name string, input dataset.Topic) harness.Contestant {
 	return harness.Contestant{Name: name, Run: func(ctx context.Context) (harness.Sample, error) {
-		job.Servers, job.Group, job.Output = env.Servers, env.Unique("transform"), env.Unique("copies")
+		job := copyJob{Servers: env.Servers, Client: name, Group: env.Unique("transform"), Output: env.Unique("copies"), Input: input}
 		if err := env.Cluster.CreateTopic(ctx, devcluster.Topic{Name: job.Output, Partitions: 4}); err != nil {
 			return nil, err
 		}
@@ -60,7 +55,7 @@ func copier(env *harness.Env, name string, job copyJob) harness.Contestant {
 
 var copyTask = harness.NewTask("transform", func(ctx context.Context, job copyJob) (harness.Usage, error) {
 	meter, run := sync.OnceValue(job.StartMeter), job.withTransform
-	if job.Batch == 0 {
+	if job.Client == contestant.Franz {
 		run = job.withFranz
 	}
 	var usage harness.Usage
@@ -79,7 +74,7 @@ func (j copyJob) consumer(group, topic string, opts ...zkconsumer.Option) (*zkco
 }
 
 func (j copyJob) withTransform(ctx context.Context, started, ended func()) error {
-	c, err := j.consumer(j.Group, j.Input.Name, zkconsumer.WithStopAtEnd(), zkconsumer.WithBatch(j.Batch, 100*time.Millisecond))
+	c, err := j.consumer(j.Group, j.Input.Name, zkconsumer.WithStopAtEnd())
 	if err != nil {
 		return err
 	}
