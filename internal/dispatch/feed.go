@@ -61,7 +61,12 @@ func (q *queue) makeRoom() int64 {
 	q.pool.offer(q) // after a pause, or a lapse of the lease
 	q.pool.summon()
 
+	// While keys wait for workers, a long queue gains nothing and falls out of the CPU's cache.
 	d := q.lane.d
+	if q.ready.first != nil && q.queued >= d.queueLength() {
+		q.wakeBelow, q.wakeWhenDry = q.held/2+1, true
+		return 0
+	}
 	if !d.hasRoom(q.held) {
 		q.shedStuck()
 	}
@@ -73,9 +78,16 @@ func (q *queue) makeRoom() int64 {
 	return room
 }
 
+// queueLength is how many messages of one lane keep the workers supplied.
+func (d *Dispatcher) queueLength() int {
+	const least, allLanes = 32, 2048
+	return max(max(allLanes, 4*d.cfg.Concurrency)/int(d.laneCount.Load()), least)
+}
+
 // copy turns as many records into items as there is room for, and at least one.
 func (q *queue) copy(items []*item, records []record.Record, room int64) []*item {
 	cfg := &q.lane.d.cfg
+	records = records[:min(len(records), q.lane.d.queueLength())]
 	for i := 0; i < len(records) && room > 0; i++ {
 		it := newItem(&records[i])
 		// Two keys with one hash merely wait for each other.
@@ -140,7 +152,7 @@ func (q *queue) add(it *item) {
 		}
 		k.shedFrom = it.Offset + 1
 	case k == nil:
-		k = &key{hash: it.hash, ordered: it.ordered}
+		k = newKey(it)
 		q.hold(keyOverhead)
 		if k.ordered {
 			q.keys[k.hash] = k
@@ -150,6 +162,7 @@ func (q *queue) add(it *item) {
 	}
 
 	q.hold(it.size)
+	q.queued++
 	if k.head == nil {
 		k.head = it
 		q.ready.push(k)
@@ -167,6 +180,7 @@ func (q *queue) shedStuck() {
 		k.shed, k.reloading, k.shedFrom = true, false, k.head.next.Offset
 		for it := k.head.next; it != nil; it = it.next {
 			q.hold(-it.size)
+			q.queued--
 		}
 		k.head.next, k.tail = nil, k.head
 	}

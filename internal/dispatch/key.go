@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/zkconsumer/kafka"
@@ -17,8 +18,20 @@ type item struct {
 	next    *item
 }
 
+// Items and keys are used again; the bytes that a handler has seen never are.
+var (
+	spareItems = sync.Pool{New: func() any { return new(item) }}
+	spareKeys  = sync.Pool{New: func() any { return new(key) }}
+)
+
+func (it *item) free() {
+	*it = item{}
+	spareItems.Put(it)
+}
+
 func newItem(r *record.Record) *item {
-	it := &item{Record: *r, size: heldSize(r)}
+	it, _ := spareItems.Get().(*item)
+	it.Record, it.size = *r, heldSize(r)
 	space := make([]byte, 0, payloadSize(r))
 	own := func(b []byte) []byte {
 		if b == nil {
@@ -58,6 +71,17 @@ type key struct {
 	// reloading, that the lane is reading them again.
 	shed, reloading bool
 	shedFrom        int64
+}
+
+func newKey(first *item) *key {
+	k, _ := spareKeys.Get().(*key)
+	k.hash, k.ordered = first.hash, first.ordered
+	return k
+}
+
+func (k *key) free() {
+	*k = key{}
+	spareKeys.Put(k)
 }
 
 // keyList is a doubly linked list that needs no allocation.

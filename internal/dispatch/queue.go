@@ -13,9 +13,12 @@ type queue struct {
 
 	keys                    map[uint64]*key
 	ready, running, waiting keyList
+	queued                  int // messages in those keys
 	held                    int64
 	// wakeBelow, unless zero, is the value of held at which the lane wants to be woken.
 	wakeBelow int64
+	// wakeWhenDry means that it also wants to be once no key is ready.
+	wakeWhenDry bool
 
 	seen      int64             // every message below it has been read at least once
 	cursor    int64             // where the lane reads; below seen while it reads again
@@ -42,6 +45,9 @@ func (q *queue) start() *key {
 	q.ready.remove(k)
 	q.running.push(k)
 	k.started = t
+	if q.wakeWhenDry && q.ready.first == nil {
+		q.wakeLane()
+	}
 	return k
 }
 
@@ -85,15 +91,22 @@ func (q *queue) finish(k *key, res result) {
 	}
 	starved := q.wakeBelow > 0 && (q.held <= q.wakeBelow || q.ready.first == nil)
 	if starved || l.stopping() {
-		q.wakeBelow = 0
-		signal(l.wake)
+		q.wakeLane()
 	}
+}
+
+func (q *queue) wakeLane() {
+	q.wakeBelow, q.wakeWhenDry = 0, false
+	signal(q.lane.wake)
 }
 
 // advance drops a key's finished head.
 func (q *queue) advance(k *key) {
-	q.hold(-k.head.size)
-	k.head = k.head.next
+	done := k.head
+	k.head = done.next
+	q.hold(-done.size)
+	q.queued--
+	done.free()
 	if k.trial.failure != nil {
 		k.trial, k.failingSince, k.stuck = trial{}, 0, false
 		delete(q.stuck, k)
@@ -117,6 +130,7 @@ func (q *queue) forget(k *key) {
 	if k.ordered {
 		delete(q.keys, k.hash)
 	}
+	k.free()
 }
 
 func (q *queue) hold(bytes int64) {
