@@ -54,7 +54,7 @@ func (o *Opened) open(ctx context.Context, d Destination, out io.Writer, opts []
 	}
 	if d.Topic != "" {
 		w, err := o.writer(ctx, d.Topic, opts)
-		o.Records = &topicOutput{buffer{writer: w}}
+		o.Records = &topicOutput{buffer: buffer{writer: w}}
 		return err
 	}
 	if d.File != "" && d.File != "-" {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/IBM/sarama"
 
@@ -36,18 +37,29 @@ func (b *buffer) send() (tooLarge []*sarama.ProducerMessage, err error) {
 }
 
 // topicOutput writes each record to a Kafka topic as one message.
-type topicOutput struct{ buffer buffer }
+type topicOutput struct {
+	mu     sync.Mutex
+	buffer buffer
+}
 
 // Write queues a record.
 func (t *topicOutput) Write(record []byte) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	if t.buffer.add(&sarama.ProducerMessage{Value: sarama.ByteEncoder(bytes.Clone(bytes.TrimSuffix(record, []byte("\n"))))}) {
-		return t.Sync()
+		return t.send()
 	}
 	return nil
 }
 
 // Sync returns once all in-sync replicas have every record written so far.
 func (t *topicOutput) Sync() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.send()
+}
+
+func (t *topicOutput) send() error {
 	tooLarge, err := t.buffer.send()
 	if len(tooLarge) > 0 {
 		return fmt.Errorf("the output topic refused a record of %d bytes: raise its max.message.bytes to 1 MB", tooLarge[0].Value.Length())

@@ -31,13 +31,13 @@ const (
 type Output interface {
 	// Write takes one record with its line ending, and must not keep it.
 	Write(record []byte) error
-	// Sync returns once all that was written is durable.
+	// Sync returns once all that was written before is durable. It may overlap a Write.
 	Sync() error
 	// Ends returns how far earlier records reach, where that is known.
 	Ends() map[zkconsumer.TopicPartition]int64
 }
 
-// DeadLetters stores rejected lines, under the same terms as an Output.
+// DeadLetters stores rejected lines. Its calls never overlap.
 type DeadLetters interface {
 	Write(deadletter.Letter) error
 	Sync() error
@@ -70,6 +70,9 @@ type Processor struct {
 	config   Config
 	consumer *zkconsumer.Consumer
 	meter    meter
+
+	// settling lets a hand-over wait for a sync that is under way. Take it before mu.
+	settling sync.Mutex
 
 	// The handler, the hooks and the flush timer take turns.
 	mu      sync.Mutex
@@ -127,14 +130,14 @@ func (p *Processor) Run(ctx context.Context, out Output, letters DeadLetters) er
 func (p *Processor) flushUntilDone(ctx context.Context) {
 	ticker := time.NewTicker(p.config.FlushInterval)
 	defer ticker.Stop()
-	for {
+	for err := error(nil); err == nil; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-			if p.unlessFailed(p.flush) != nil {
-				return
-			}
+			err = p.flush()
+		case <-p.ranges.syncDue:
+			err = p.settle()
 		}
 	}
 }
@@ -177,7 +180,7 @@ func (p *Processor) handle(_ context.Context, batch []zkconsumer.Message) error 
 		}
 		p.meter.add(totals)
 		p.rejects.count(p.config.Logger, totals)
-		return p.ranges.boundMemory(part)
+		return p.ranges.endBatch(part)
 	})
 }
 
@@ -193,27 +196,37 @@ func (p *Processor) reject(m *zkconsumer.Message, why parse.Reason) error {
 	})
 }
 
-// flush makes everything handled so far durable, and only then acknowledges it.
+// flush ends every open range, and makes them all durable.
 func (p *Processor) flush() error {
-	p.rejects.judge(p.config.Logger)
-	if err := p.ranges.closeAll(); err != nil {
-		return err
-	}
-	if len(p.ranges.written) == 0 {
-		return nil
-	}
-	if p.letters != nil {
-		if err := p.letters.Sync(); err != nil {
-			return err
+	_ = p.unlessFailed(func() error { // settle returns the error too
+		p.rejects.judge(p.config.Logger)
+		return p.ranges.closeAll()
+	})
+	return p.settle()
+}
+
+// settle makes the records written so far durable, and only then acknowledges
+// their messages. The handler goes on while the output syncs.
+func (p *Processor) settle() error {
+	p.settling.Lock()
+	defer p.settling.Unlock()
+	var written []zkconsumer.Message
+	err := p.unlessFailed(func() error {
+		if written = p.ranges.takeWritten(); p.letters != nil {
+			return p.letters.Sync()
 		}
-	}
-	if err := p.ranges.out.Sync(); err != nil {
+		return nil
+	})
+	if err != nil || len(written) == 0 {
 		return err
 	}
-	for _, last := range p.ranges.written {
+	err = p.ranges.out.Sync()
+	if err = p.unlessFailed(func() error { return err }); err != nil {
+		return err
+	}
+	for _, last := range written {
 		last.AckThrough()
 	}
-	clear(p.ranges.written)
 	return nil
 }
 
@@ -225,7 +238,7 @@ func (p *Processor) assigned(_ context.Context, starts map[zkconsumer.TopicParti
 
 func (p *Processor) revoked(_ context.Context, partitions []zkconsumer.TopicPartition) error {
 	defer p.lost(partitions)
-	return p.unlessFailed(p.flush)
+	return p.flush()
 }
 
 func (p *Processor) lost(partitions []zkconsumer.TopicPartition) {

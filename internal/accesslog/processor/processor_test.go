@@ -123,7 +123,7 @@ func TestAFailedSyncIsFinal(t *testing.T) {
 	r.deliver(first, 0, 5)
 	failure := errors.New("I/O error")
 	r.syncErr = failure
-	require.ErrorIs(t, r.unlessFailed(r.flush), failure)
+	require.ErrorIs(t, r.flush(), failure)
 	r.syncErr = nil
 	assert.ErrorIs(t, r.revoked(t.Context(), []zkconsumer.TopicPartition{first}), failure)
 }

@@ -2,13 +2,19 @@ package processor
 
 import (
 	"hash/crc32"
+	"maps"
+	"slices"
 
 	"github.com/zkconsumer/kafka/internal/accesslog/aggregate"
 	"github.com/zkconsumer/kafka/zkconsumer"
 )
 
-// maxOpenBytes bounds the open ranges of all partitions together.
-const maxOpenBytes = 8 << 20
+const (
+	// maxOpenBytes bounds the open ranges of all partitions together.
+	maxOpenBytes = 8 << 20
+	// syncBytes of records start a sync early, so that the disk works alongside.
+	syncBytes = 8 << 20
+)
 
 // ranges cuts each partition's messages into ranges, and writes their records.
 type ranges struct {
@@ -16,7 +22,9 @@ type ranges struct {
 	out        Output
 	partitions map[zkconsumer.TopicPartition]*partition
 	// written is each partition's last message that is in a record but not yet acknowledged.
-	written map[zkconsumer.TopicPartition]zkconsumer.Message
+	written      map[zkconsumer.TopicPartition]zkconsumer.Message
+	writtenBytes int
+	syncDue      chan struct{}
 
 	spare     *aggregate.Builder
 	record    []byte
@@ -27,10 +35,10 @@ type ranges struct {
 // ends, so offsets that hold no message belong to the range after them.
 type partition struct {
 	aggregate.Source
-	builder *aggregate.Builder // nil while the range is empty
-	first   int64              // the offset of its first message
-	last    zkconsumer.Message
-	limit   int64 // the range ends before a message at or past this offset
+	builder *aggregate.Builder  // nil while the range is empty
+	first   int64               // the offset of its first message
+	last    *zkconsumer.Message // points into the batch until endBatch
+	limit   int64               // the range ends before a message at or past this offset
 	// rejoin is where earlier output ends. After a rewind, ending a range there
 	// gives the report a point at which to pass from the old records to the new.
 	rejoin int64
@@ -43,6 +51,7 @@ type partition struct {
 func newRanges(config Config) ranges {
 	return ranges{
 		config:     config,
+		syncDue:    make(chan struct{}, 1),
 		partitions: map[zkconsumer.TopicPartition]*partition{},
 		written:    map[zkconsumer.TopicPartition]zkconsumer.Message{},
 	}
@@ -77,8 +86,7 @@ func (r *ranges) admit(p *partition, m *zkconsumer.Message) (*aggregate.Builder,
 		}
 		r.open(p, m)
 	}
-	p.To, p.last = m.Offset+1, *m
-	p.last.Key, p.last.Value, p.last.Headers = nil, nil, nil // they would pin a whole fetch
+	p.To, p.last = m.Offset+1, m
 	return p.builder, nil
 }
 
@@ -115,11 +123,28 @@ func (r *ranges) close(p *partition) error {
 	if err := r.out.Write(r.record); err != nil {
 		return err
 	}
-	r.written[p.TopicPartition()] = p.last
+	r.written[p.TopicPartition()] = receipt(p.last)
+	if r.writtenBytes += len(r.record); r.writtenBytes >= syncBytes && len(r.syncDue) == 0 {
+		r.syncDue <- struct{}{} // cannot block: senders take turns
+	}
 	p.builder.Reset()
 	r.spare, p.builder = p.builder, nil
 	r.openBytes, p.memory = r.openBytes-p.memory, 0
 	return nil
+}
+
+// receipt is m for acknowledging, without the bytes that would pin a whole fetch.
+func receipt(m *zkconsumer.Message) zkconsumer.Message {
+	kept := *m
+	kept.Key, kept.Value, kept.Headers = nil, nil, nil
+	return kept
+}
+
+func (r *ranges) takeWritten() []zkconsumer.Message {
+	written := slices.Collect(maps.Values(r.written))
+	clear(r.written)
+	r.writtenBytes = 0
+	return written
 }
 
 func (r *ranges) closeAll() error {
@@ -131,10 +156,11 @@ func (r *ranges) closeAll() error {
 	return nil
 }
 
-// boundMemory accounts for the growth of p, and ends its range early if all
+// endBatch accounts for the growth of p, and ends its range early if all
 // together hold too much. Its builder, grown and still in the CPU's cache, then
 // serves the next batch.
-func (r *ranges) boundMemory(p *partition) error {
+func (r *ranges) endBatch(p *partition) error {
+	p.last = new(receipt(p.last))
 	memory := p.builder.Memory()
 	r.openBytes, p.memory = r.openBytes+memory-p.memory, memory
 	if r.openBytes > maxOpenBytes {
