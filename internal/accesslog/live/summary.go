@@ -100,7 +100,7 @@ func (s summary) state() string {
 	}
 	for _, p := range s.stats.Partitions {
 		if p.Stalled != "" {
-			return p.TopicPartition.String() + ": " + p.Stalled
+			return fmt.Sprintf("%v: %s", p.TopicPartition, p.Stalled)
 		}
 	}
 	if s.stats.Members == 1 {

@@ -104,7 +104,7 @@ func (in Input) scan(ctx context.Context, record func(*aggregate.Record) error, 
 				return err
 			}
 		}
-		return ctx.Err()
+		return context.Cause(ctx)
 	})
 	if err == nil && foreign && !ours {
 		err = errors.New(`it holds no record: report reads what "run" writes, not the access log itself`)

@@ -117,11 +117,11 @@ func (p *Producer) read(ctx context.Context, path string, q *queue) error {
 	}
 	err := lines.Each(countingReader{r, &p.BytesRead}, func(line lines.Line) error {
 		at := place{path, line.Number}
-		if line.Err != nil {
-			p.skip(at.wrap(line.Err))
-			return nil
+		if line.Err == nil {
+			return q.put(ctx, &sarama.ProducerMessage{Value: sarama.ByteEncoder(bytes.Clone(line.Text)), Metadata: at})
 		}
-		return q.put(ctx, &sarama.ProducerMessage{Value: sarama.ByteEncoder(bytes.Clone(line.Text)), Metadata: at})
+		p.skip(at.wrap(line.Err))
+		return nil
 	})
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)

@@ -67,8 +67,12 @@ func batchLimit(client sarama.Client, topic string) int {
 	if err != nil || !client.Config().Version.IsAtLeast(sarama.V0_11_0_0) {
 		return defaultLimit
 	}
-	entries, _ := admin.DescribeConfig(sarama.ConfigResource{Type: sarama.TopicResource, Name: topic, ConfigNames: []string{"max.message.bytes"}})
-	for _, entry := range entries {
+	resource := &sarama.ConfigResource{Type: sarama.TopicResource, Name: topic, ConfigNames: []string{"max.message.bytes"}}
+	results, err := admin.DescribeConfigs([]*sarama.ConfigResource{resource}, sarama.DescribeConfigsOptions{})
+	if err != nil || len(results) == 0 {
+		return defaultLimit
+	}
+	for _, entry := range results[0].Configs {
 		if limit, err := strconv.Atoi(entry.Value); err == nil {
 			return min(limit, defaultLimit)
 		}
