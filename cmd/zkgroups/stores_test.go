@@ -3,8 +3,10 @@
 package main_test
 
 import (
+	"bytes"
 	"context"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -122,4 +124,26 @@ func TestDeleteSparesKafkasOffsetsUnlessAsked(t *testing.T) {
 	f.run("delete", f.group, "--store", "both", "--execute")
 	assert.Empty(t, f.inKafka())
 	f.fails("there is no group", "delete", f.group, "--execute")
+}
+
+func TestKafkaIsWrittenWhileThePartitionsAreHeld(t *testing.T) {
+	f := setUp(t, 1, 5)
+	f.store("3")
+	claim := f.node("/owners/" + f.topic + "/0")
+	isRelease := func(request []byte) bool {
+		return bytes.Contains(request, []byte(claim)) && !bytes.Contains(request, []byte(f.node("/ids")))
+	}
+	owner, checked := make(chan string, 1), make(chan struct{})
+	release := sync.OnceFunc(func() { close(checked) })
+	defer release()
+	f.beforeRequest(isRelease, func() {
+		data, _, _ := f.z.Raw.Get(claim)
+		owner <- data
+		<-checked
+	})
+	p := testkit.Spawn(t, f.command("migrate", f.group, "--execute"))
+	assert.Equal(t, "zkgroups-0", testkit.Receive(t, owner))
+	assert.Equal(t, offsets{0: 3}, f.inKafka())
+	release()
+	assert.Equal(t, 0, p.Wait(t))
 }
