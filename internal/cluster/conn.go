@@ -27,27 +27,14 @@ const (
 type Conn struct {
 	protocol
 	addr      string
-	tcp       net.Conn
-	socket    patientConn // tcp, or TLS over it
+	socket    socket
+	stream    net.Conn // socket, or TLS over it
 	in        *bufio.Reader
 	out       []byte
 	formatter *kmsg.RequestFormatter
 	sent      int32       // correlation id of the last request
 	expires   time.Time   // of the SASL session; zero if it never does
 	unhook    func() bool // from the closing of the Cluster
-}
-
-// patientConn fails a read after a silence, however long the whole response takes.
-type patientConn struct {
-	net.Conn
-	silence time.Duration
-}
-
-func (p *patientConn) Read(b []byte) (int, error) {
-	if err := p.SetReadDeadline(time.Now().Add(p.silence)); err != nil {
-		return 0, err
-	}
-	return p.Conn.Read(b)
 }
 
 // Dial opens a connection of the caller's own to the broker at addr.
@@ -76,14 +63,13 @@ func (c *Cluster) open(ctx context.Context, addr string) (*Conn, error) {
 	}
 	conn := &Conn{
 		addr:      addr,
-		tcp:       tcp,
-		socket:    patientConn{tcp, c.base.Net.ReadTimeout},
+		socket:    socket{Conn: tcp, silence: c.base.Net.ReadTimeout},
 		formatter: kmsg.NewRequestFormatter(kmsg.FormatterClientID(c.base.ClientID)),
 		unhook:    context.AfterFunc(c.life, func() { _ = tcp.Close() }),
 	}
-	conn.in = bufio.NewReaderSize(&conn.socket, readBufferBytes)
+	conn.stream = &conn.socket
 	if c.base.Net.TLS.Enable {
-		secure := tls.Client(tcp, tlsConfigFor(c.base.Net.TLS.Config, addr))
+		secure := tls.Client(conn.stream, tlsConfigFor(c.base.Net.TLS.Config, addr))
 		if err := secure.HandshakeContext(ctx); err != nil {
 			conn.Close()
 			if HungUp(err) {
@@ -91,15 +77,16 @@ func (c *Cluster) open(ctx context.Context, addr string) (*Conn, error) {
 			}
 			return nil, fmt.Errorf("TLS handshake: %w", err)
 		}
-		conn.socket.Conn = secure
+		conn.stream = secure
 	}
+	conn.in = bufio.NewReaderSize(conn.stream, readBufferBytes)
 	return conn, nil
 }
 
 // Close closes the connection at once, failing any call that is using it.
 func (c *Conn) Close() {
 	c.unhook()
-	_ = c.tcp.Close() // not the TLS layer, whose farewell can block
+	_ = c.socket.Close() // not the TLS layer, whose farewell can block
 }
 
 // Expired reports whether the SASL session is about to lapse, after which the
@@ -121,11 +108,12 @@ func (c *Conn) during(ctx context.Context, work func() error) error {
 // Send writes req, whose version the caller has set.
 func (c *Conn) Send(req kmsg.Request) error {
 	c.sent++
+	c.socket.received, c.socket.expected = 0, 0
 	c.out = c.formatter.AppendRequest(c.out[:0], req, c.sent)
 	if err := c.socket.SetWriteDeadline(time.Now().Add(c.socket.silence)); err != nil {
 		return err
 	}
-	_, err := c.socket.Write(c.out)
+	_, err := c.stream.Write(c.out)
 	return err
 }
 
@@ -136,6 +124,7 @@ func (c *Conn) Receive() (body *bufio.Reader, size int, err error) {
 	if err == nil && id != c.sent {
 		err = fmt.Errorf("got the response to request %d, not to %d", id, c.sent)
 	}
+	c.socket.expected = size
 	return c.in, size, err
 }
 

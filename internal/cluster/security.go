@@ -18,7 +18,7 @@ import (
 // mechanism it has works. sarama offers no call for that alone: it is given a
 // dialer that returns the socket, and a Close that leaves the socket open.
 func (c *Conn) authenticate(base *sarama.Config) error {
-	lent := &lentConn{Conn: c.socket.Conn}
+	lent := &lentConn{Conn: c.stream}
 	cfg := *base
 	cfg.Net.TLS.Enable, cfg.Net.TLS.Config = false, nil
 	cfg.Net.Proxy.Enable, cfg.Net.Proxy.Dialer = true, lent

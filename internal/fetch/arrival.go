@@ -163,5 +163,6 @@ func (f *Fetcher) deliver(asked ask, got answer, set []byte) {
 	s.queue = append(s.queue, c)
 	s.queued += c.cost
 	s.served = true
+	f.budget.noteFetched(c.cost, now)
 	s.ready.raise()
 }

@@ -55,6 +55,8 @@ type budget struct {
 	ceiling  int64
 	released time.Time // when a reader last gave up its records
 
+	ballast ballast
+
 	turnover int64 // bytes read since reviewed
 	reviewed time.Time
 }
@@ -163,6 +165,7 @@ func (f *Fetcher) recharge(s *Stream) {
 	b.ceiling = max(b.pool, min(b.ceiling, b.pinned))
 	s.charged, s.pinned = charged, pinned
 	if !freed {
+		b.shedBallast()
 		return
 	}
 	// A lane is woken only when there is room for a whole request.
