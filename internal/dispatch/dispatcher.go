@@ -95,6 +95,8 @@ type Dispatcher struct {
 
 	held      atomic.Int64 // bytes counted against HoldBytes
 	laneCount atomic.Int64
+	lent      atomic.Int64 // read buffers on loan
+	loans     sync.Pool    // empty ones
 
 	mu      sync.Mutex
 	byName  map[kafka.TopicPartition]*Lane
@@ -138,6 +140,7 @@ func (d *Dispatcher) Start(ctx context.Context, tp kafka.TopicPartition, from of
 		var err error
 		defer func() { // deferred, because a handler may end its goroutine
 			source.Close()
+			lane.forgetLoan()
 			lane.cancel(context.Canceled)
 			d.mu.Lock()
 			delete(d.byName, tp)

@@ -40,6 +40,7 @@ type Lane struct {
 	busySince atomic.Int64 // when the turn in progress began, or 0; unused with a queue
 	restored  int64        // the previous owner finished messages below this offset
 	flushing  flushing
+	loan      *[maxReadSize]record.Record // its goroutine's; see loanCount
 
 	mu      *sync.Mutex // the pool's, if there is a queue
 	tracker *offsets.Tracker
@@ -236,18 +237,28 @@ const (
 	minReadSize   = 16
 	maxReadSize   = 512
 	totalReadSize = 32 << 10
+
+	// loanCount buffers of maxReadSize go to the lanes that have something to read.
+	// However many lanes there are, the busy ones so take long turns.
+	loanCount = 128
 )
 
 func (d *Dispatcher) readSize() int {
 	return min(max(totalReadSize/int(d.laneCount.Load()), minReadSize), maxReadSize)
 }
 
-// readBuffer grows while reads fill it, so that a quiet lane stays small.
+// readBuffer is where a lane reads to: a loan if there is one, and otherwise a
+// slice of its own that grows while reads fill it.
 type readBuffer struct{ records []record.Record }
 
 // read returns the next records, which are valid until the next call.
 func (b *readBuffer) read(l *Lane) ([]record.Record, error) {
-	if size := cap(b.records); len(b.records) == size {
+	size := cap(b.records)
+	switch {
+	case l.loan != nil:
+	case l.borrow():
+		b.records = l.loan[:0]
+	case len(b.records) == size:
 		if want := min(max(4*size, minReadSize), l.d.readSize()); want != size {
 			b.records = make([]record.Record, 0, want)
 		}
@@ -257,7 +268,31 @@ func (b *readBuffer) read(l *Lane) ([]record.Record, error) {
 		clear(b.records[n:]) // or they would keep their fetch alive
 	}
 	b.records = b.records[:n]
+	if n == 0 && l.loan != nil {
+		l.d.loans.Put(l.loan)
+		l.forgetLoan()
+		b.records = nil
+	}
 	return b.records, err
+}
+
+func (l *Lane) borrow() bool {
+	if l.d.lent.Load() >= loanCount {
+		return false
+	}
+	l.d.lent.Add(1)
+	if l.loan, _ = l.d.loans.Get().(*[maxReadSize]record.Record); l.loan == nil {
+		l.loan = new([maxReadSize]record.Record)
+	}
+	return true
+}
+
+// forgetLoan lets another lane borrow.
+func (l *Lane) forgetLoan() {
+	if l.loan != nil {
+		l.loan = nil
+		l.d.lent.Add(-1)
+	}
 }
 
 // recordOverhead is about what a held record costs besides its bytes.

@@ -30,7 +30,7 @@ const (
 	// patiencePerStream sets how long a stream waits for room before it takes
 	// some from readers that are merely slow. It grows with the number of
 	// streams, which bounds the rate at which bytes are fetched twice.
-	patiencePerStream = 5 * time.Millisecond
+	patiencePerStream = 10 * time.Millisecond
 
 	// overdraftPerSecond is how fast the budget gives way when readers that
 	// never return hold all of it.
@@ -111,6 +111,7 @@ func (b *budget) admitsAhead(bytes int64) bool { return b.fits(bytes + b.request
 type shape struct {
 	streams  int
 	batch    int64   // the size of a batch
+	boost    int64   // the fetch size that a stream last earned; not a maximum
 	inflated int64   // what one Read decompresses
 	ratio    float64 // that, over the size of its chunk
 }
@@ -189,9 +190,10 @@ func (s *Stream) pace(took time.Duration) {
 	f := s.f
 	if took > briskDrain || !f.budget.fits(f.budget.request()) {
 		s.boost /= 2
-		return
+	} else {
+		s.boost = min(2*max(s.boost, s.current.cost), f.budget.largestFetch())
 	}
-	s.boost = min(2*max(s.boost, s.current.cost), f.budget.largestFetch())
+	s.shape.boost = s.boost
 }
 
 // quantum returns how much s should get from one fetch.
@@ -204,6 +206,11 @@ func (s *Stream) quantum() int64 {
 // time, with just enough of the next to learn its size.
 func (s *Stream) fetchSize() int64 {
 	quantum := s.quantum()
+	if s.stride == 0 && s.nextBytes == 0 {
+		// It knows nothing yet, and goes by the others of its topic.
+		like := max(s.shape.batch+s.shape.batch/16, s.shape.boost)
+		return max(quantum, min(like, s.f.budget.largestFetch()/4))
+	}
 	if s.nextBytes > 0 && s.stride > quantum/4 {
 		batches := max(0, quantum-s.nextBytes) / s.stride
 		return s.nextBytes + batches*(s.stride+s.stride/32) + record.FrameBytes

@@ -59,16 +59,26 @@ func (d *Decoder) hidden(raw []byte, attributes int16) bool {
 // serves a whole record.
 const failed = 1 << 30
 
+// shortVarint is varint for values of one or two bytes. Otherwise it returns i and false.
+func shortVarint(b []byte, i int) (v int64, next int, ok bool) {
+	if i+1 >= len(b) {
+		return 0, i, false
+	}
+	v = int64(b[i])
+	if v >= 0x80 {
+		if b[i+1] >= 0x80 {
+			return 0, i, false
+		}
+		i++
+		v += int64(b[i])<<7 - 0x80
+	}
+	return v>>1 ^ -(v & 1), i + 1, true
+}
+
 // varint reads a zigzag varint at b[i:] and returns the index after it.
 func varint(b []byte, i int) (int64, int) {
-	if uint(i+1) < uint(len(b)) {
-		u := uint64(b[i])
-		if u < 0x80 {
-			return unzigzag(u), i + 1
-		}
-		if next := uint64(b[i+1]); next < 0x80 {
-			return unzigzag(u&0x7f | next<<7), i + 2
-		}
+	if v, next, ok := shortVarint(b, i); ok {
+		return v, next
 	}
 	if i >= len(b) {
 		return 0, failed
@@ -79,8 +89,6 @@ func varint(b []byte, i int) (int64, int) {
 	}
 	return v, i + n
 }
-
-func unzigzag(u uint64) int64 { return int64(u>>1) ^ -int64(u&1) }
 
 // cut returns the n bytes at b[i:], or nil if n is -1, and the index after them.
 func cut(b []byte, i int, n int64) ([]byte, int) {
@@ -102,13 +110,25 @@ func (d *Decoder) readRecords(dst []Record, limit int) (n int, err error) {
 		var length, timeDelta, offsetDelta, size, headers int64
 		r := &dst[n]
 
-		length, i = varint(body, i)
+		// Each varint is tried inline first; calls would take half the time.
+		var ok bool
+		if length, i, ok = shortVarint(body, i); !ok {
+			length, i = varint(body, i)
+		}
 		start := i
-		timeDelta, i = varint(body, i+1) // after the unused attributes
-		offsetDelta, i = varint(body, i)
-		size, i = varint(body, i)
+		if timeDelta, i, ok = shortVarint(body, i+1); !ok { // after the unused attributes
+			timeDelta, i = varint(body, i)
+		}
+		if offsetDelta, i, ok = shortVarint(body, i); !ok {
+			offsetDelta, i = varint(body, i)
+		}
+		if size, i, ok = shortVarint(body, i); !ok {
+			size, i = varint(body, i)
+		}
 		r.Key, i = cut(body, i, size)
-		size, i = varint(body, i)
+		if size, i, ok = shortVarint(body, i); !ok {
+			size, i = varint(body, i)
+		}
 		r.Value, i = cut(body, i, size)
 		r.Headers = nil
 		if uint(i) < uint(len(body)) && body[i] == 0 {
