@@ -22,20 +22,9 @@ import (
 	"github.com/zkconsumer/kafka/test/chaos/txnlog"
 )
 
-// history returns the whole history of a group that has finished.
+// history returns what has been recorded so far. It reads ZooKeeper's logs first, so
+// that the events which led to a write are all there even while the members run.
 func (g *group) history(t *testing.T) checker.History {
-	t.Helper()
-	history := g.historySoFar(t)
-	history.LogEnds = g.load.ends()
-	if g.mode == checker.Transform {
-		history.Outputs = g.readOutputs(t)
-	}
-	return history
-}
-
-// historySoFar reads ZooKeeper's logs first, so that the events which led to a write
-// are all there even while the members run.
-func (g *group) historySoFar(t *testing.T) checker.History {
 	t.Helper()
 	var dataDirs []string
 	for _, node := range g.zookeeperNodes() {
@@ -43,9 +32,12 @@ func (g *group) historySoFar(t *testing.T) checker.History {
 	}
 	txns, err := txnlog.Read(dataDirs)
 	require.NoError(t, err)
-	history := checker.History{Mode: g.mode}
+	history := checker.History{Mode: g.mode, LogEnds: g.load.ends()}
 	for _, txn := range txns {
 		history.Writes = append(history.Writes, g.writesOf(t, txn)...)
+	}
+	if g.mode == checker.Transform {
+		history.Outputs = g.readOutputs(t)
 	}
 
 	g.mu.Lock()

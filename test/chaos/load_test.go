@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -112,7 +113,7 @@ func (l *load) stop() error {
 // before it has ended.
 func (g *group) readOutputs(t *testing.T) map[checker.Message]int {
 	t.Helper()
-	const mark = "end"
+	mark := fmt.Sprint("mark ", checker.Now())
 	consumer, err := sarama.NewConsumerFromClient(g.cluster.Client(t, func(c *sarama.Config) {
 		c.Consumer.IsolationLevel = sarama.ReadCommitted
 	}))
@@ -134,10 +135,12 @@ func (g *group) readOutputs(t *testing.T) map[checker.Message]int {
 			if value == mark {
 				break
 			}
-			var input checker.Message
-			_, err := fmt.Sscan(value, &input.Partition, &input.Offset)
-			require.NoError(t, err)
-			outputs[input]++
+			if !strings.HasPrefix(value, "mark ") {
+				var input checker.Message
+				_, err := fmt.Sscan(value, &input.Partition, &input.Offset)
+				require.NoError(t, err)
+				outputs[input]++
+			}
 		}
 		require.NoError(t, reader.Close())
 	}

@@ -18,7 +18,8 @@ const (
 	Repeats     Rule = "only what was uncommitted is repeated"
 	Ordered     Rule = "messages are handled in order"
 	Drains      Rule = "the group drains"
-	ExactlyOnce Rule = "each output is seen exactly once"
+	AtLeastOnce Rule = "no output is missing"
+	AtMostOnce  Rule = "no output is seen twice"
 )
 
 // Violation is one breach of a rule.

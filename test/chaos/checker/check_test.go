@@ -159,8 +159,9 @@ func TestOutputs(t *testing.T) {
 	}
 	tell(t, []story{
 		{"once", Transform, seen(1, 1), nil},
-		{"twice", Transform, seen(1, 2), []Rule{ExactlyOnce}},
-		{"never", Transform, seen(0, 1), []Rule{ExactlyOnce}},
+		{"twice", Transform, seen(1, 2), []Rule{AtMostOnce}},
+		{"never", Transform, seen(0, 1), []Rule{AtLeastOnce}},
+		{"one for the other", Transform, seen(0, 2), []Rule{AtLeastOnce, AtMostOnce}},
 		{"Kafka's offset ahead of its copy", Transform, func(s *script) { s.handle("a", 0); s.expire("a"); s.take("b", 1) }, nil},
 	})
 }

@@ -154,14 +154,19 @@ func (c *check) predecessors() map[Message]int64 {
 	return before
 }
 
-// checkOutputs reports the first message of each partition whose output is wrong.
+// checkOutputs reports, for each partition, the first output that is missing and
+// the first that is there twice.
 func (c *check) checkOutputs() {
 	for _, partition := range slices.Sorted(maps.Keys(c.LogEnds)) {
+		var missing, repeated bool
 		for offset := range c.LogEnds[partition] {
 			m := Message{partition, offset}
-			if seen := c.Outputs[m]; seen != 1 {
-				c.violate(ExactlyOnce, c.firstSuccess[m], "the output of offset %d of partition %d was seen %d times", offset, partition, seen)
-				break
+			if seen := c.Outputs[m]; seen == 0 && !missing {
+				missing = true
+				c.violate(AtLeastOnce, c.firstSuccess[m], "the output of offset %d of partition %d was not seen", offset, partition)
+			} else if seen > 1 && !repeated {
+				repeated = true
+				c.violate(AtMostOnce, c.firstSuccess[m], "the output of offset %d of partition %d was seen %d times", offset, partition, seen)
 			}
 		}
 	}
