@@ -85,8 +85,8 @@ func (g *Group) asMember(ops ...op) (outcome, error) {
 
 // expelled closes the session of a member whose registration has gone.
 func (g *Group) expelled() error {
-	g.session.Close()
-	return fmt.Errorf("%w: the registration of %s was deleted", ErrSessionEnded, g.id)
+	g.session.closeBecause(fmt.Sprintf("the registration of %s was deleted", g.id))
+	return g.session.Err()
 }
 
 // Membership is who is in a group.

@@ -44,3 +44,20 @@ func TestCloseEndsTheLeaseBeforeTheClaimsGo(t *testing.T) {
 	testkit.Receive(t, ended)
 	require.Len(t, znodes.Owners(name, "t"), 1)
 }
+
+// The session's error is what a member logs, and shows in its stats until it is back.
+func TestSessionSaysThatItsRegistrationWasDeleted(t *testing.T) {
+	t.Parallel()
+	cluster, name := testkit.Shared(t), testkit.Name(t)
+	session, err := registry.Dial(t.Context(), registry.Config{Connect: cluster.Zookeeper, SessionTimeout: time.Minute})
+	require.NoError(t, err)
+	t.Cleanup(session.Close)
+	group := session.Group(name)
+	id, err := group.Register(registry.Subscription{Pattern: registry.Static, Streams: map[string]int{"t": 1}})
+	require.NoError(t, err)
+
+	cluster.Znodes(t).Delete("/consumers/" + name + "/ids/" + id)
+	_, err = group.Members()
+	require.ErrorIs(t, err, registry.ErrSessionEnded)
+	require.ErrorContains(t, session.Err(), "the registration of "+id+" was deleted")
+}

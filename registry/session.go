@@ -206,7 +206,11 @@ func (s *Session) Err() error { return context.Cause(s.ctx) }
 // Close ends the session and removes its registration and claims, waiting about a
 // second for that. If ZooKeeper is out of reach, they stay until the session times
 // out. Any goroutine may call it, any number of times.
-func (s *Session) Close() {
+func (s *Session) Close() { s.closeBecause(closedByUs) }
+
+const closedByUs = "it was closed"
+
+func (s *Session) closeBecause(reason string) {
 	s.mu.Lock()
 	online := s.online
 	// The lease goes first: others may take the claims before the reply is here.
@@ -217,12 +221,12 @@ func (s *Session) Close() {
 	if online {
 		s.conn.Close()
 	}
-	s.Abandon()
+	s.fail(reason)
 	s.stopped.Wait()
 }
 
 // Abandon ends the session at once, without telling ZooKeeper.
-func (s *Session) Abandon() { s.fail("it was closed") }
+func (s *Session) Abandon() { s.fail(closedByUs) }
 
 // signal wakes the one reader of a channel that has room for one token.
 func signal(ch chan<- struct{}) {
