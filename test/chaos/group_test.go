@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -209,21 +210,43 @@ func (g *group) awaitNodes(ctx context.Context, p *process, parent string, some 
 	})
 }
 
-// reach waits until the stored offsets are at least ends, and records it if they never are.
+// reach waits until the stored offsets are at least ends. Starved servers make a group
+// slow, so it is recorded as stuck only once it has stopped coming any closer.
 func (g *group) reach(ctx context.Context, ends map[int32]int64) bool {
-	err := poll(ctx, func() error {
-		for partition, end := range ends {
-			text, _, err := g.znodes.Get(fmt.Sprintf("%s/%d", g.offsetsPath(), partition))
-			if stored, _ := strconv.ParseInt(text, 10, 64); stored < end {
-				return errors.Join(fmt.Errorf("partition %d stands at %d, short of %d", partition, stored, end), err)
+	for left := int64(math.MaxInt64); left > 0; {
+		err := poll(ctx, func() error {
+			behind, err := g.behind(ends)
+			var total int64
+			for _, messages := range behind {
+				total += messages
 			}
+			if err != nil || total >= left {
+				return errors.Join(fmt.Errorf("for %v these partitions have stayed so far behind: %v", patience, behind), err)
+			}
+			left = total
+			return nil
+		})
+		if err != nil {
+			g.record(checker.Event{Kind: checker.Stuck, Text: err.Error()})
+			return false
 		}
-		return nil
-	})
-	if err != nil {
-		g.record(checker.Event{Kind: checker.Stuck, Text: err.Error()})
 	}
-	return err == nil
+	return true
+}
+
+// behind returns by how much the stored offsets fall short of ends, where they do.
+func (g *group) behind(ends map[int32]int64) (map[int32]int64, error) {
+	behind := map[int32]int64{}
+	for partition, end := range ends {
+		text, _, err := g.znodes.Get(fmt.Sprintf("%s/%d", g.offsetsPath(), partition))
+		if err != nil && !errors.Is(err, zk.ErrNoNode) {
+			return nil, err
+		}
+		if stored, _ := strconv.ParseInt(text, 10, 64); stored < end {
+			behind[partition] = end - stored
+		}
+	}
+	return behind, nil
 }
 
 // finish ends production, lets the group drain, and stops its members.

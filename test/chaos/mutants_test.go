@@ -5,7 +5,6 @@ package chaos
 import (
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -34,7 +33,7 @@ var mutants = []mutant{
 func testMutant(t *testing.T, cluster *testkit.Cluster, m mutant) {
 	r := newRun(t, cluster, testkit.Binary(t, memberPackage, "-overlay", m.patch.overlay(t)))
 	g := r.addGroup(t, m.mode)
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
+	for range 40 {
 		require.NoError(t, r.round(t.Context(), []fault{m.fault}, nil))
 		violations := checker.Check(g.history(t)).Violations
 		if i := slices.IndexFunc(violations, func(v checker.Violation) bool { return v.Rule == m.breaks }); i >= 0 {

@@ -83,7 +83,7 @@ func options(j *journal) []zkconsumer.Option {
 		zkconsumer.WithSaramaConfig(brokers),
 		zkconsumer.WithSessionTimeout(checker.SessionTimeout),
 		zkconsumer.WithCommitInterval(checker.CommitInterval),
-		zkconsumer.WithBatch(100, checker.CommitInterval),
+		zkconsumer.WithBatch(100, 2*checker.CommitInterval),
 		zkconsumer.WithLogger(slog.New(warnings{log, j})),
 		zkconsumer.WithHooks(j.hooks()),
 	}
