@@ -31,15 +31,25 @@ func Ensure(ctx context.Context, cluster *devcluster.Cluster, spec Spec) (Topic,
 	return topic, nil
 }
 
+// partitionsPerStep is how many the broker creates well within a request's timeout.
+const partitionsPerStep = 2000
+
 func create(ctx context.Context, cluster *devcluster.Cluster, topic Topic, format Format) error {
-	if _, err := cluster.Partitions(topic.Name); !errors.Is(err, sarama.ErrUnknownTopicOrPartition) {
-		return err
+	existing, err := cluster.Partitions(topic.Name)
+	size := len(existing)
+	if errors.Is(err, sarama.ErrUnknownTopicOrPartition) {
+		config := map[string]string{}
+		if format != "" {
+			config["message.format.version"] = string(format)
+		}
+		size = min(topic.Partitions, partitionsPerStep)
+		err = cluster.CreateTopic(ctx, devcluster.Topic{Name: topic.Name, Partitions: size, Config: config})
 	}
-	config := map[string]string{}
-	if format != "" {
-		config["message.format.version"] = string(format)
+	for err == nil && size < topic.Partitions {
+		size = min(topic.Partitions, size+partitionsPerStep)
+		err = cluster.AddPartitions(ctx, topic.Name, size)
 	}
-	return cluster.CreateTopic(ctx, devcluster.Topic{Name: topic.Name, Partitions: topic.Partitions, Config: config})
+	return err
 }
 
 // partitionsPerRequest keeps a request far below the broker's limit.

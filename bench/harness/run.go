@@ -53,6 +53,11 @@ func (p Plan) NewResults() Results {
 // Run runs one scenario. If a contestant fails, the others go on, and the result
 // comes with the error.
 func (p Plan) Run(ctx context.Context, s Scenario, cluster *devcluster.Cluster, servers Servers) (result Result, err error) {
+	if p.ProfileDir != "" {
+		if err := os.MkdirAll(p.ProfileDir, 0o755); err != nil {
+			return result, err
+		}
+	}
 	began := time.Now()
 	env := &Env{Servers: servers, Cluster: cluster, Scale: p.Scale}
 	if env.Dir, err = os.MkdirTemp("", "bench-"); err != nil {
@@ -62,7 +67,7 @@ func (p Plan) Run(ctx context.Context, s Scenario, cluster *devcluster.Cluster, 
 		err = errors.Join(err, os.RemoveAll(env.Dir), env.deleteTopics(ctx))
 		result.Date, result.Seconds = began.Format(time.DateOnly), time.Since(began).Seconds()
 	}()
-	contestants, err := s.Setup(ctx, env)
+	contestants, err := s.Setup(p.profiled(ctx, s.Name+"-setup"), env)
 	if err != nil {
 		return result, err
 	}
@@ -111,16 +116,20 @@ const roundTimeout = 2 * time.Minute
 func (p Plan) runRound(ctx context.Context, scenario string, c Contestant, round int) (Sample, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(max(1, p.Scale/2)*float64(roundTimeout)))
 	defer cancel()
-	if p.ProfileDir != "" && IsOurs(c.Name) && round > 0 {
-		if err := os.MkdirAll(p.ProfileDir, 0o755); err != nil {
-			return nil, err
-		}
-		name := strings.NewReplacer(" ", "-", "/", "-").Replace(fmt.Sprintf("%s.%s.%d.pprof", scenario, c.Name, round))
-		ctx = context.WithValue(ctx, profileKey{}, filepath.Join(p.ProfileDir, name))
+	if IsOurs(c.Name) && round > 0 {
+		ctx = p.profiled(ctx, fmt.Sprintf("%s.%s.%d", scenario, c.Name, round))
 	}
 	sample, err := c.Run(ctx)
 	if err != nil {
 		return nil, errors.Join(err, ctx.Err())
 	}
 	return sample, nil
+}
+
+// profiled makes a task that is started with the context write a profile, if the plan asks for them.
+func (p Plan) profiled(ctx context.Context, name string) context.Context {
+	if p.ProfileDir == "" {
+		return ctx
+	}
+	return context.WithValue(ctx, profileKey{}, filepath.Join(p.ProfileDir, strings.NewReplacer(" ", "-", "/", "-").Replace(name)+".pprof"))
 }
