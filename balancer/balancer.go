@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/zkconsumer/kafka"
 )
@@ -77,41 +78,26 @@ func (b *builtin) String() string            { return b.name }
 // Validate checks that every partition with a subscriber has exactly one owner,
 // who is a member and subscribes to it, and that nothing else is assigned.
 func Validate(g Group, a Assignment) error {
-	members := make(map[string]Member, len(g.Members))
-	wanted := make(map[string]bool)
-	for _, m := range g.Members {
-		members[m.ID] = m
-		for topic := range m.Topics {
-			wanted[topic] = true
-		}
-	}
-	exists := make(map[kafka.TopicPartition]bool, len(g.Partitions))
-	for _, p := range g.Partitions {
-		exists[p.TopicPartition] = true
-	}
-
-	owners := make(map[kafka.TopicPartition]string, len(g.Partitions))
+	l := newLayout(g)
 	for _, id := range slices.Sorted(maps.Keys(a)) {
-		member, isMember := members[id]
+		m, isMember := slices.BinarySearchFunc(l.members, id, func(m Member, id string) int { return strings.Compare(m.ID, id) })
 		for _, tp := range a[id] {
-			other, taken := owners[tp]
+			p, wanted := l.find(tp)
 			switch {
 			case !isMember:
 				return fmt.Errorf("balancer: %s is assigned to %q, who is not a member", tp, id)
-			case !exists[tp]:
+			case !wanted && !slices.ContainsFunc(g.Partitions, func(p Partition) bool { return p.TopicPartition == tp }):
 				return fmt.Errorf("balancer: %s is assigned to %q but does not exist", tp, id)
-			case !member.subscribes(tp.Topic):
+			case !l.members[m].subscribes(tp.Topic):
 				return fmt.Errorf("balancer: %s is assigned to %q, who does not subscribe to it", tp, id)
-			case taken:
-				return fmt.Errorf("balancer: %s is assigned to both %q and %q", tp, other, id)
+			case l.owner[p] != nobody:
+				return fmt.Errorf("balancer: %s is assigned to both %q and %q", tp, l.members[l.owner[p]].ID, id)
 			}
-			owners[tp] = id
+			l.owner[p] = m
 		}
 	}
-	for _, p := range g.Partitions {
-		if _, owned := owners[p.TopicPartition]; !owned && wanted[p.Topic] {
-			return fmt.Errorf("balancer: %s has a subscriber but no owner", p.TopicPartition)
-		}
+	if p := slices.Index(l.owner, nobody); p >= 0 {
+		return fmt.Errorf("balancer: %s has a subscriber but no owner", l.partitions[p].TopicPartition)
 	}
 	return nil
 }

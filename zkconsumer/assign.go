@@ -1,6 +1,7 @@
 package zkconsumer
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -25,6 +26,8 @@ type assignment struct {
 
 	planGeneration int64
 	planSeen       time.Time
+	// planOverdue is when to stop waiting for others to plan for a changed membership.
+	planOverdue time.Time
 }
 
 // reassign works out what the member wants, if anything that decides it has changed.
@@ -34,6 +37,11 @@ func (m *member) reassign() {
 		return
 	}
 	err := m.assign()
+	if errors.Is(err, errNotOurTurn) {
+		s.assignAgain = s.planOverdue
+		return
+	}
+	s.planOverdue = time.Time{}
 	if err != nil {
 		m.reportChange("cannot work out the assignment; trying again", s.assignErr, err)
 		s.assignAgain = m.later()
@@ -59,11 +67,20 @@ func (m *member) assign() error {
 			return err
 		}
 		s.members = len(membership.Members)
+		family := legacyFamily(membership)
+		if delay := planDelay(plan, membership, s.id); family == registry.Ours && delay > 0 {
+			if s.planOverdue.IsZero() {
+				s.planOverdue = time.Now().Add(delay)
+			}
+			if !m.due(s.planOverdue) {
+				return errNotOurTurn
+			}
+		}
 		group, err := m.survey(membership, plan)
 		if err != nil {
 			return err
 		}
-		if family := legacyFamily(membership); family != registry.Ours {
+		if family != registry.Ours {
 			return m.followLegacy(family, membership, group)
 		}
 
@@ -85,6 +102,32 @@ func (m *member) assign() error {
 		m.setWanted(plan[s.id])
 		return nil
 	}
+}
+
+var errNotOurTurn = errors.New("another member is expected to store the next plan")
+
+const (
+	planTurn         = 20 * time.Millisecond
+	longestPlanDelay = 25 * planTurn
+)
+
+// planDelay is how long a member leaves it to others to plan for a change of members,
+// so that a large group does not compute one plan a hundred times. A newcomer and the
+// member with the lowest id start at once. The rest follow in turn, in case those fail.
+func planDelay(plan registry.Plan, membership registry.Membership, self string) time.Duration {
+	changed, ahead := len(plan) != len(membership.Members), 0
+	for _, peer := range membership.Members {
+		if _, listed := plan[peer.ID]; !listed {
+			changed = true
+		}
+		if peer.ID < self {
+			ahead++
+		}
+	}
+	if _, listed := plan[self]; !listed || !changed {
+		return 0
+	}
+	return min(time.Duration(ahead)*planTurn, longestPlanDelay)
 }
 
 // fits reports whether the previous assignment was made for this very group.

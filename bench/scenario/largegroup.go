@@ -42,13 +42,15 @@ func largeGroup(size int) harness.Scenario {
 				return nil, err
 			}
 			job := newJob(env, contestant.Each, topic)
+			ctx, kill := context.WithCancel(ctx)
+			defer time.AfterFunc(time.Minute, kill).Stop() // if they never settle
 			others, err := membersTask.Start(ctx, membersJob{job, size - 1, size - 1})
 			if err == nil {
 				err = others.AwaitReady()
 			}
 			return []harness.Contestant{{
 				Name: job.Client, WarmUp: true,
-				Close: func() { _, _ = others.Stop() }, // it logs its own failure
+				Close: func() { _, _ = others.Stop(); kill() }, // it logs its own failure
 				Run: func(ctx context.Context) (harness.Sample, error) {
 					return measureJoin(ctx, env, membersJob{job, 1, size}, others.PID())
 				},

@@ -1,0 +1,40 @@
+package zkconsumer
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/zkconsumer/kafka/registry"
+)
+
+func TestMembersTakeTurnsToPlan(t *testing.T) {
+	var many string
+	for i := range 100 {
+		many += fmt.Sprintf("m%02d ", i)
+	}
+	for _, c := range []struct {
+		name, planned, present, self string
+		want                         time.Duration
+	}{
+		{"the same members", "a b c", "c b a", "c", 0},
+		{"no plan yet", "", "a b", "b", 0},
+		{"the newcomer", "a b", "a b c", "c", 0},
+		{"the lowest id after a leave", "a b c", "c b", "b", 0},
+		{"the next after a leave", "a b c", "c b", "c", planTurn},
+		{"one replaced by another", "a b c", "a b d", "b", planTurn},
+		{"the last of many", many + "gone", many, "m99", longestPlanDelay},
+	} {
+		plan, membership := registry.Plan{}, registry.Membership{}
+		for id := range strings.FieldsSeq(c.planned) {
+			plan[id] = nil
+		}
+		for id := range strings.FieldsSeq(c.present) {
+			membership.Members = append(membership.Members, registry.Member{ID: id})
+		}
+		assert.Equal(t, c.want, planDelay(plan, membership, c.self), c.name)
+	}
+}
