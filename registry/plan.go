@@ -95,6 +95,7 @@ func decodePlan(data []byte) Plan {
 	for id, topics := range stored.Members {
 		var partitions []kafka.TopicPartition
 		for _, topic := range slices.Sorted(maps.Keys(topics)) {
+			partitions = slices.Grow(partitions, strings.Count(topics[topic], ",")+1)
 			floor := int32(-1)
 			for span := range strings.SplitSeq(topics[topic], ",") {
 				from, to, isRange := strings.Cut(span, "-")
