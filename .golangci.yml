@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [integration, chaos]
+  build-tags: [integration, compat, chaos]
   timeout: 15m
   allow-parallel-runners: true
 
