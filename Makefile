@@ -2,7 +2,7 @@
 DEVCLUSTER_EXEC = go run ./cmd/devcluster exec
 MODULES = $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/node_modules/*'))
 
-.PHONY: bench bench-10x build chaos compat demo dist lint test
+.PHONY: bench bench-10x build chaos compat demo dist legacy lint test
 
 build:
 	go build -o bin/ ./cmd/...
@@ -20,6 +20,11 @@ test:
 compat:
 	@scripts/need java maven java8 cc
 	go test -race -tags compat -count 1 -parallel 8 -timeout 30m -v -run 'TestRelease/^($(or $(RELEASES),.*))$$' ./test/compat
+
+# make legacy [RUN=KafkaNode]; see docs/migrating.md.
+legacy:
+	@scripts/need java maven java8 node
+	go test -tags integration,legacy -count 1 -parallel 3 -timeout 60m -v -run '$(RUN)' ./test/legacy
 
 dist:
 	@scripts/dist
