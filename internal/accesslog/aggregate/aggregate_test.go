@@ -161,6 +161,24 @@ func TestLatencyQuantilesAreWithinOnePercent(t *testing.T) {
 	})
 }
 
+func TestTheTableOfLatencyBinsAgreesWithTheSketch(t *testing.T) {
+	for d := time.Duration(0); d < 3*time.Second; d += 500 * time.Microsecond {
+		require.Equal(t, fmt.Sprint(latencyBin(d)), string(latencyKey(d)))
+	}
+}
+
+func TestRunsOfOneStatusOrMethod(t *testing.T) {
+	b := NewBuilder(time.Minute, 1)
+	for _, pair := range []string{"200 GET", "200 GET", "404 GET", "200 PUT", "200 GET", "404 PUT", "404 PUT"} {
+		e := request(0, "/")
+		e.Status, e.Method = []byte(pair[:3]), []byte(pair[4:])
+		b.Add(e)
+	}
+	w := roundTrip(t, b).Windows[0]
+	assert.Equal(t, map[string]uint64{"200": 4, "404": 3}, w.Status)
+	assert.Equal(t, map[string]uint64{"GET": 4, "PUT": 3}, w.Methods)
+}
+
 func TestDecodeRefusesRecordsThatDisagreeWithThemselves(t *testing.T) {
 	for _, edit := range [][2]string{
 		{`"to":16394`, `"to":10`}, {`"to":16394`, `"to":12`}, {`"from":10`, `"from":-1`}, {`"topic":"t"`, `"topic":""`},

@@ -3,7 +3,6 @@ package aggregate
 import (
 	"fmt"
 	"hash/crc32"
-	"strconv"
 	"time"
 	"unicode/utf8"
 	"unsafe"
@@ -76,13 +75,16 @@ func (b *Builder) Add(e *parse.Entry) {
 	w.bytes += e.Bytes
 	b.requests++
 	b.bytes += e.Bytes
-	b.count(w, statusList, e.Status)
-	b.count(w, methodList, label(e.Method))
+	if !b.table.repeat(&w.lists[statusList], e.Status) {
+		b.count(w, statusList, e.Status)
+	}
+	if !b.table.repeat(&w.lists[methodList], e.Method) {
+		b.count(w, methodList, label(e.Method))
+	}
 	b.count(w, pathList, label(e.Path))
 	b.count(w, clientList, label(e.Client))
 	if e.Latency != parse.NoLatency {
-		var digits [8]byte
-		b.count(w, latencyList, strconv.AppendInt(digits[:0], int64(latencyBin(e.Latency)), 10))
+		b.count(w, latencyList, latencyKey(e.Latency))
 	}
 }
 

@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/DataDog/sketches-go/ddsketch"
@@ -22,6 +23,25 @@ func latencyBin(d time.Duration) int {
 		return zeroBin
 	}
 	return latencyBins.Index(float64(d) / float64(time.Microsecond))
+}
+
+// binKeys has each bin's number as text, and millisecondBins the bins of the
+// times that nginx mostly logs, to spare a logarithm for every line.
+var binKeys, millisecondBins = func() (keys [maxBin - zeroBin + 1][]byte, bins [2048]int16) {
+	for i := range keys {
+		keys[i] = strconv.AppendInt(nil, int64(i+zeroBin), 10)
+	}
+	for ms := range bins {
+		bins[ms] = int16(latencyBin(time.Duration(ms) * time.Millisecond))
+	}
+	return keys, bins
+}()
+
+func latencyKey(d time.Duration) []byte {
+	if ms := d / time.Millisecond; d%time.Millisecond == 0 && int64(ms) < int64(len(millisecondBins)) {
+		return binKeys[millisecondBins[ms]-zeroBin]
+	}
+	return binKeys[min(latencyBin(d), maxBin)-zeroBin]
 }
 
 // Latency merges the latency bins of windows. It is a DDSketch of microseconds:

@@ -28,6 +28,7 @@ type entry struct {
 // list is the keys of one table that belong together.
 type list struct {
 	head, length int32
+	recent       int32 // the entry that was counted last, or 0
 }
 
 // add counts key in l, whose number is id, and reports whether it is new there.
@@ -41,6 +42,7 @@ func (t *table) add(l *list, id int32, key []byte) bool {
 	for ; t.slots[slot] != 0; slot = (slot + 1) & mask {
 		if e := &t.entries[t.slots[slot]]; e.hash == hash && e.list == id && string(t.key(e)) == string(key) {
 			e.count++
+			l.recent = t.slots[slot]
 			return false
 		}
 	}
@@ -49,7 +51,16 @@ func (t *table) add(l *list, id int32, key []byte) bool {
 	t.entries = append(t.entries, entry{hash: hash, list: id, start: start, end: uint32(len(t.keys)), count: 1, next: l.head})
 	l.head = int32(len(t.entries) - 1)
 	l.length++
-	t.slots[slot] = l.head
+	t.slots[slot], l.recent = l.head, l.head
+	return true
+}
+
+// repeat counts key if it is the one that l counted last, which saves hashing it.
+func (t *table) repeat(l *list, key []byte) bool {
+	if l.recent == 0 || string(t.key(&t.entries[l.recent])) != string(key) {
+		return false
+	}
+	t.entries[l.recent].count++
 	return true
 }
 

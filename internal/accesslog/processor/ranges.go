@@ -11,7 +11,7 @@ import (
 
 const (
 	// maxOpenBytes bounds the open ranges of all partitions together.
-	maxOpenBytes = 8 << 20
+	maxOpenBytes = 2 << 20
 	// syncBytes of records start a sync early, so that the disk works alongside.
 	syncBytes = 8 << 20
 )
