@@ -100,7 +100,8 @@ func (d *Decoder) Read(dst []Record, limit int) (n int, err error) {
 				break
 			}
 		}
-		size, decoded := len(d.batch.body), 0
+		var decoded int
+		size := len(d.batch.body)
 		if d.batch.legacy {
 			decoded, err = d.readMessages(dst[n:], limit)
 		} else {
