@@ -7,12 +7,12 @@ import (
 )
 
 const (
-	ballastPieces   = 4
-	maxBallastBytes = 32 << 20
+	ballastPieces   = 5
+	maxBallastBytes = 40 << 20
 
 	// ballastLinger is how long a piece that was dropped stays away, so that
 	// making and dropping pieces does not itself keep the collector busy.
-	ballastLinger = time.Second
+	ballastLinger = 250 * time.Millisecond
 )
 
 // ballast holds part of the unused budget as memory that is never touched.
@@ -27,7 +27,9 @@ type ballast struct {
 	fetched int64 // since the last piece was made
 }
 
-func (b *budget) ballastPiece() int64 { return min(b.total/2, maxBallastBytes) / ballastPieces }
+func (b *budget) ballastPiece() int64 {
+	return min(b.pool-b.request(), maxBallastBytes) / ballastPieces
+}
 
 // ballastFits reports whether the budget has room for so many pieces.
 func (b *budget) ballastFits(pieces int) bool { return b.fits(int64(pieces) * b.ballastPiece()) }

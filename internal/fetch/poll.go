@@ -12,6 +12,9 @@ import (
 const (
 	longPoll  = 500 * time.Millisecond
 	shortPoll = 10 * time.Millisecond
+	// shortPollPerStream lengthens the short poll, which has no session, in step
+	// with what it costs to send again.
+	shortPollPerStream = 100 * time.Microsecond
 )
 
 func onPollLane(n need) bool { return n == needPoll }
@@ -157,7 +160,7 @@ func (l *lane) runShortPoll() {
 	for b.shortWake.wait(l.ctx, 0) {
 		for l.ctx.Err() == nil && l.connect(onPollLane) {
 			f.mu.Lock()
-			l.newRequest(shortPoll, f.budget.request())
+			l.newRequest(min(shortPoll+time.Duration(len(b.changed))*shortPollPerStream, longPoll), f.budget.request())
 			for s := range b.changed {
 				if uncovered(s) && l.compatible(s) {
 					l.add(newAsk(s, f.pollSize()))
