@@ -67,7 +67,10 @@ func (l *lane) admit(asked ask, got answer, firstBatch int64) bool {
 	}
 	s.barren = false
 	s.shape.noteBatch(firstBatch)
-	cost := size + chunkOverhead + s.shape.inflation(size)
+	if granted == 0 {
+		s.allowance = s.inflationOf(size)
+	}
+	cost := size + chunkOverhead + s.allowance
 	hasRoom := size <= int64(asked.size) && granted > 0 || f.budget.fits(cost-granted) ||
 		s.charged+cost <= int64(f.budget.slice(len(f.streams)))
 	if firstBatch > size || !hasRoom {
@@ -156,7 +159,7 @@ func (f *Fetcher) deliver(asked ask, got answer, set []byte) {
 	}
 
 	now := time.Now()
-	c := chunk{set[:extent.Bytes], got.aborted, int64(len(set)) + chunkOverhead, extent.Compressed, now}
+	c := chunk{set[:extent.Bytes], got.aborted, int64(len(set)) + chunkOverhead, s.allowance, extent.Compressed, now}
 	if s.hungry && s.unread() == 0 {
 		s.touched = now
 	}

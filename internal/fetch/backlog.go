@@ -103,13 +103,14 @@ func (l *lane) planBacklog() (starved bool) {
 			break
 		}
 		size := s.fetchSize()
-		cost := size + chunkOverhead + s.shape.inflation(size)
+		allowance := s.inflationOf(size)
+		cost := size + chunkOverhead + allowance
 		if !f.grants(s, cost, urgent) {
 			b.blocked, starved = len(l.asks) == 0, urgent
 			break
 		}
 		l.add(newAsk(s, size))
-		s.reserved = cost
+		s.reserved, s.allowance = cost, allowance
 		f.update(s)
 		asked += size
 		left -= cost

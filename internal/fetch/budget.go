@@ -142,7 +142,11 @@ func (s *Stream) inflation() int64 {
 	if !c.compressed {
 		return 0
 	}
-	return s.shape.inflation(c.cost)
+	return s.inflationOf(c.cost)
+}
+
+func (s *Stream) inflationOf(chunk int64) int64 {
+	return max(s.inflates, s.shape.inflation(chunk))
 }
 
 // recharge brings the budget up to date with what s holds. f.mu is held.

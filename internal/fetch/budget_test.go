@@ -85,6 +85,23 @@ func TestStalledReadersStayWithinTheBudgetAndStarveNobody(t *testing.T) {
 	}
 }
 
+func TestBatchesThatWereAdmittedBeforeAnyoneKnewHowTheyInflateAreGivenBack(t *testing.T) {
+	t.Parallel()
+	const budget, partitions = 4 << 20, 8
+	servers := testkit.Shared(t)
+	shape := batches{count: 1, records: 1000, valueBytes: 1000, codec: sarama.CompressionZSTD}
+	r := newRig(t, servers, Config{Budget: budget})
+	streams := r.openAll(fillBatches(t, servers, partitions, shape), partitions)
+	for _, s := range streams {
+		testkit.Receive(t, s.Ready())
+	}
+	for _, s := range streams {
+		stallAll(t, []*Stream{s})
+		require.LessOrEqual(t, r.used(), int64(budget))
+	}
+	drainAll(t, streams, shape.end())
+}
+
 func TestReadersThatHoldTheWholeBudgetForEverStopNobody(t *testing.T) {
 	t.Parallel()
 	servers := testkit.Shared(t)

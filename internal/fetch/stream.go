@@ -54,9 +54,11 @@ type Stream struct {
 	boost   int64     // the fetch size that its speed has earned
 
 	// Its part of the budget.
-	reserved int64
-	charged  int64
-	pinned   int64
+	reserved  int64
+	allowance int64 // the part of reserved that is for decompressing
+	inflates  int64 // what its next batch is known to decompress to, or 0
+	charged   int64
+	pinned    int64
 
 	// Where it is fetched from.
 	broker    *broker
@@ -82,6 +84,7 @@ type chunk struct {
 	set        []byte
 	aborted    []record.Aborted
 	cost       int64
+	allowance  int64 // what the budget has agreed that it may decompress to
 	compressed bool
 	arrived    time.Time
 }
@@ -248,10 +251,12 @@ func (s *Stream) read(dst []record.Record, plan readPlan) int {
 	}
 	s.copied, s.sharing = int64(copied), plan.share && n > 0
 
-	surprise := allocated - plan.expected
-	if err == nil && surprise > plan.expected+record.InflateAhead && !f.budget.fits(surprise) {
+	surprising := plan.compressed && allocated > 2*s.current.allowance+record.InflateAhead
+	if err == nil && surprising && !f.budget.fits(allocated-plan.expected) {
+		s.inflates = allocated
 		return s.giveBack(dst[:n], plan)
 	}
+	s.current.allowance, s.inflates = max(s.current.allowance, allocated), 0
 	s.advance(s.decoder.Position())
 	if err != nil {
 		s.badBatch(err)
