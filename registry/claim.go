@@ -13,7 +13,8 @@ import (
 //   - the owner znode's version. We raise it to 1 as we create it, and legacy clients
 //     leave it at 0, so a claim that one of them deleted and took fails the check;
 //   - the offset znode's version, which each of our claims raises, so that a claim
-//     taken by another of our members fails it too.
+//     taken by another of our members fails it too. While there is no offset znode,
+//     the znode of finished offsets stands in for it.
 
 // ErrNotOwner means that a claim has been deleted or taken by someone else.
 var ErrNotOwner = errors.New("the claim on the partition was lost")
@@ -37,7 +38,7 @@ type Claim struct {
 
 	ownerVersion int32
 	offset       znode
-	hasFinished  bool // whether that znode exists
+	finished     znode
 }
 
 // Claim takes the partitions that are free, under the given owner name. It returns
@@ -58,7 +59,7 @@ func (g *Group) Claim(partitions []kafka.TopicPartition, owner string) ([]*Claim
 		}
 		writes = append(writes, &write{
 			ops:     func() []op { return g.claimOps(claim, owner) },
-			applied: func() { claim.ownerVersion = 1; claim.offset.stat.Version++ },
+			applied: claim.taken,
 			reread:  func(bool) (bool, error) { return g.inspect(claim) },
 			err:     &errs[i],
 		})
@@ -109,7 +110,7 @@ func (g *Group) readProgress(claim *Claim) error {
 	if err != nil {
 		return err
 	}
-	claim.offset, claim.hasFinished, claim.Finished = offset, finished.exists, finished.data
+	claim.offset, claim.finished, claim.Finished = offset, finished, finished.data
 	claim.Moved = finished.stat.Mzxid < offset.stat.Mzxid
 	return nil
 }
@@ -122,19 +123,29 @@ func (g *Group) claimOps(claim *Claim, owner string) []op {
 	}
 	if claim.offset.exists {
 		ops = append(ops, put(g.partitionNode(offsetsNode, claim.TopicPartition), claim.offset.data, claim.offset))
-		if len(claim.Finished) > 0 && !claim.Moved {
-			ops = append(ops, g.finishedOp(claim, claim.Finished))
-		}
+	}
+	if claim.touchesFinished() {
+		ops = append(ops, g.finishedOp(claim, claim.Finished))
 	}
 	return ops
 }
 
-func (g *Group) finishedOp(claim *Claim, data []byte) op {
-	write := op{kind: opCreate, node: g.partitionNode(finishedNode, claim.TopicPartition), data: data}
-	if claim.hasFinished {
-		write.kind, write.version = opSet, anyVersion
+// touchesFinished reports whether claiming writes the znode of finished offsets: as
+// the fence, or so that the record stays as new as the offset that it belongs to.
+func (c *Claim) touchesFinished() bool { return !c.offset.exists || len(c.Finished) > 0 && !c.Moved }
+
+func (c *Claim) taken() {
+	c.ownerVersion = 1
+	if c.offset.exists {
+		c.offset.written()
 	}
-	return write
+	if c.touchesFinished() {
+		c.finished.written()
+	}
+}
+
+func (g *Group) finishedOp(claim *Claim, data []byte) op {
+	return put(g.partitionNode(finishedNode, claim.TopicPartition), data, claim.finished)
 }
 
 // Verify returns those of the claims that are no longer ours, and watches the

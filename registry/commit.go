@@ -48,8 +48,11 @@ func (g *Group) commitOps(update Update, release bool) []op {
 	case claim.offset.exists:
 		ops = append(ops, op{kind: opCheck, node: offsetNode, version: claim.offset.stat.Version})
 	}
-	if update.writesFinished() {
+	switch {
+	case update.writesFinished():
 		ops = append(ops, g.finishedOp(claim, update.Finished))
+	case !claim.offset.exists && claim.finished.exists:
+		ops = append(ops, op{kind: opCheck, node: g.partitionNode(finishedNode, claim.TopicPartition), version: claim.finished.stat.Version})
 	}
 	return ops
 }
@@ -60,17 +63,13 @@ func (u Update) writesFinished() bool { return len(u.Finished) > 0 || len(u.Clai
 func (u Update) applied() {
 	claim := u.Claim
 	if u.writesFinished() {
-		claim.hasFinished, claim.Finished, claim.Moved = true, u.Finished, false
+		claim.finished.written()
+		claim.Finished, claim.Moved = u.Finished, false
 	}
-	if u.Offset == NoOffset {
-		return
+	if u.Offset != NoOffset {
+		claim.offset.written()
+		claim.Offset = u.Offset
 	}
-	if claim.offset.exists {
-		claim.offset.stat.Version++
-	} else {
-		claim.offset = znode{exists: true}
-	}
-	claim.Offset = u.Offset
 }
 
 // resync takes up the current versions after a conflict, which our own repeated

@@ -75,6 +75,42 @@ func TestStaleOwnerCanNeitherCommitNorRelease(t *testing.T) {
 	}
 }
 
+// A group that keeps its offsets in Kafka never has an offset znode.
+func TestFenceHoldsWithoutAnOffsetZnode(t *testing.T) {
+	t.Parallel()
+	cluster := testkit.Shared(t)
+	znodes, name := cluster.Znodes(t), testkit.Name(t)
+	stale, _ := join(t, cluster.Zookeeper, name)
+	next, _ := join(t, cluster.Zookeeper, name)
+	lost := claim(t, stale)
+	znodes.Delete("/consumers/" + name + "/owners/t/0")
+	held := claim(t, next)
+
+	for _, offset := range []int64{registry.NoOffset, 9} {
+		update := []registry.Update{{Claim: lost, Offset: offset}}
+		require.ErrorIs(t, stale.Commit(update)[0], registry.ErrNotOwner)
+		require.ErrorIs(t, stale.Release(update)[0], registry.ErrNotOwner)
+	}
+	require.Empty(t, znodes.Offsets(name, "t"))
+	require.Equal(t, []error{nil}, next.Release([]registry.Update{{Claim: held, Offset: registry.NoOffset}}))
+}
+
+func TestFirstClaimAndCommitOfManyTopics(t *testing.T) {
+	t.Parallel()
+	group, _ := join(t, testkit.Shared(t).Zookeeper, testkit.Name(t))
+	partitions := make([]kafka.TopicPartition, 300)
+	for i := range partitions {
+		partitions[i].Topic = "t" + strconv.Itoa(i)
+	}
+	claims, failed := group.Claim(partitions, "owner-0")
+	require.Empty(t, failed)
+	updates := make([]registry.Update, len(claims))
+	for i, claim := range claims {
+		updates[i] = registry.Update{Claim: claim, Offset: 1}
+	}
+	require.Equal(t, make([]error, len(partitions)), group.Release(updates))
+}
+
 func TestReleaseWhoseReplyIsLostSucceeds(t *testing.T) {
 	t.Parallel()
 	cluster, name := testkit.Shared(t), testkit.Name(t)

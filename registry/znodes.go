@@ -163,12 +163,22 @@ type op struct {
 	acl     []ACL // of a new znode, in place of the session's
 }
 
+func (o op) creates() bool { return o.kind == opCreate || o.kind == opCreateEphemeral }
+
 // put writes a znode on condition that it still is as it was read.
 func put(node string, data []byte, was znode) op {
 	if was.exists {
 		return op{kind: opSet, node: node, data: data, version: was.stat.Version}
 	}
 	return op{kind: opCreate, node: node, data: data}
+}
+
+// written notes that a [put] has succeeded.
+func (z *znode) written() {
+	if z.exists {
+		z.stat.Version++
+	}
+	z.exists = true
 }
 
 // size estimates the op's bytes on the wire, from above.
@@ -216,8 +226,8 @@ func (s *Session) multi(ops ...op) (outcome, error) {
 		}
 		failed := ops[out.culprit]
 		switch {
-		case (failed.kind == opCreate || failed.kind == opCreateEphemeral) && errors.Is(refusal, zk.ErrNoNode):
-			if err := s.ensure(path.Dir(failed.node)); err != nil {
+		case failed.creates() && errors.Is(refusal, zk.ErrNoNode):
+			if err := s.ensureParents(ops); err != nil {
 				return out, err
 			}
 		case errors.Is(refusal, zk.ErrNotEmpty) && !slices.Contains(recounted, failed.node):
@@ -239,6 +249,24 @@ func (s *Session) recount(node string) {
 			return err
 		})
 	}
+}
+
+// ensureParents creates the parents that ops need and do not create themselves. It
+// does all at once, since ZooKeeper names only one for each time that ops are sent.
+func (s *Session) ensureParents(ops []op) error {
+	var parents []string
+	covered := map[string]bool{}
+	for _, o := range ops {
+		if !o.creates() {
+			continue
+		}
+		parent := path.Dir(o.node)
+		if !covered[parent] {
+			parents = append(parents, parent)
+		}
+		covered[parent], covered[o.node] = true, true
+	}
+	return pipeline(len(parents), func(i int) error { return s.ensure(parents[i]) })
 }
 
 func (s *Session) request(o op) any {
