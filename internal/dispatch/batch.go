@@ -58,7 +58,9 @@ func (l *Lane) runBatches() error {
 			return err
 		case read > 0:
 		case backlogged:
-			l.idle(nil, nil)
+			if l.backlogged() { // delivering may have used up the signal that it no longer is
+				l.idle(nil, nil)
+			}
 		case len(b.records) == 0:
 			l.idle(l.source.Ready(), nil)
 		default:

@@ -42,6 +42,36 @@ func TestBatchGoesEarlyWhenMemoryIsShort(t *testing.T) {
 	})
 }
 
+func TestAcknowledgementWhileABatchIsHeldUpRestartsTheReading(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		log := logOf(20_000, nil)
+		for i := range log {
+			log[i].Offset *= 64
+		}
+		var (
+			delivered int
+			r         *rig
+		)
+		// The first batch goes unfilled, because too much is unacknowledged, and is tried twice.
+		r = newRig(t, Config{ManualAck: true, BatchSize: 100_000, HandleBatch: func(_ context.Context, _ *Lane, batch []record.Record, attempt int) error {
+			if delivered == 0 && attempt == 1 {
+				r.lease.Set(time.Time{})
+				return errFailed
+			}
+			delivered += len(batch)
+			return nil
+		}})
+		lane := r.start(0, log, offsets.Progress{})
+		settle(time.Minute)
+		require.True(t, lane.Status().Backlogged)
+		lane.Ack(log[10_000].Offset, true)
+		settle(time.Minute)
+		r.lease.Set(time.Now().Add(time.Hour))
+		settle(time.Minute)
+		require.Equal(t, len(log), delivered)
+	})
+}
+
 func TestOnlyTheFailingMessageOfABatchIsGivenUp(t *testing.T) {
 	for name, blames := range map[string]bool{"blamed": true, "found by going singly": false} {
 		t.Run(name, func(t *testing.T) {

@@ -200,6 +200,25 @@ func TestCancelledWorkIsLeftToTheNextOwner(t *testing.T) {
 	})
 }
 
+func TestWorkCutShortByTheApplicationsContextIsNotGivenUp(t *testing.T) {
+	for _, errorOf := range []func(context.Context) error{context.Context.Err, context.Cause} {
+		eachOrdering(t, func(t *testing.T, ordering Ordering) {
+			app, cancel := context.WithTimeoutCause(t.Context(), time.Minute, errFailed)
+			defer cancel()
+			var disposed journal
+			r := newRig(t, Config{
+				Ordering: ordering, Concurrency: 1, Retry: RetryPolicy{MaxAttempts: 1}, GiveUp: disposed.giveUp,
+				Handle: func(context.Context, *Lane, *record.Record, int) error { <-app.Done(); return errorOf(app) },
+			})
+			r.cfg.Shutdown = app
+			lane := r.start(0, logOf(5, nil), offsets.Progress{})
+			settle(time.Minute)
+			require.Equal(t, offsets.Progress{}, r.handOver(lane))
+			require.Empty(t, disposed.list())
+		})
+	}
+}
+
 func TestOnlyAcknowledgedMessagesAreFinished(t *testing.T) {
 	eachOrdering(t, func(t *testing.T, ordering Ordering) {
 		var first, second journal

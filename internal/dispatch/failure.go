@@ -104,8 +104,7 @@ func (t *trial) backOff(policy RetryPolicy) time.Duration {
 // to the partition's next owner.
 func (l *Lane) judge(r *record.Record, t *trial, err error) (delay time.Duration, goesOn bool) {
 	cfg := &l.d.cfg
-	// Work that we or the application's shutdown cut short says nothing of the message.
-	if l.ctx.Err() != nil || errors.Is(err, ErrAbandoned) || errors.Is(err, context.Canceled) && l.stopping() {
+	if l.cutShort(err) {
 		l.Stop()
 		return 0, false
 	}
@@ -126,6 +125,14 @@ func (l *Lane) judge(r *record.Record, t *trial, err error) (delay time.Duration
 	}
 	cfg.OnRetry(t.failure)
 	return t.backOff(cfg.Retry), true
+}
+
+// cutShort reports whether a handler failed because we or the application's shutdown
+// ended its work, which says nothing of the message.
+func (l *Lane) cutShort(err error) bool {
+	app := l.d.cfg.Shutdown
+	return l.ctx.Err() != nil || errors.Is(err, ErrAbandoned) ||
+		l.stopping() && (errors.Is(err, context.Canceled) || errors.Is(err, app.Err()) || errors.Is(err, context.Cause(app)))
 }
 
 // dispose tries Config.GiveUp once, and says when to try again if that fails.
