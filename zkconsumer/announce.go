@@ -101,9 +101,20 @@ func (m *member) dismiss() {
 	going := m.inPhase(idle, (*holding).going)
 	if hook := m.cfg.hooks.Revoked; hook != nil && len(going) > 0 {
 		session, partitions := m.session.ctx, partitionsOf(going)
+		var lanes []*dispatch.Lane
+		for _, h := range going {
+			if h.lane != nil {
+				lanes = append(lanes, h.lane)
+			}
+		}
 		revoked = func() error {
 			ctx, cancel := context.WithTimeoutCause(session, m.cfg.grace, ErrGracePeriodOver)
 			defer cancel()
+			defer context.AfterFunc(ctx, func() { // the hook may be waiting for work that handlers left
+				for _, lane := range lanes {
+					lane.Cancel(context.Cause(ctx))
+				}
+			})()
 			return hook(ctx, partitions)
 		}
 	}

@@ -103,7 +103,7 @@ func (m *member) noteCommit(holdings []*holding, updates []registry.Update, errs
 func (m *member) release() {
 	for _, h := range m.holdings {
 		if h.lost && h.phase == flushed {
-			delete(m.holdings, h.claim.TopicPartition)
+			m.drop(h)
 		}
 	}
 	holdings := m.inPhase(flushed, (*holding).going)
@@ -122,7 +122,7 @@ func (m *member) release() {
 	for i, h := range holdings {
 		// At shutdown, closing the session removes whatever claim is left.
 		if err := releaseErrs[i]; err == nil || leaving || errors.Is(err, registry.ErrNotOwner) {
-			delete(m.holdings, h.claim.TopicPartition)
+			m.drop(h)
 		} else {
 			m.reportChange("cannot release a partition; trying again", h.trouble, err)
 			h.trouble, h.retryAt = err, m.later()

@@ -67,6 +67,7 @@ func (m *member) startLane(h *holding) {
 	h.start, h.seekTo = h.progress(), nil
 	if h.lane != nil {
 		h.handledBefore += h.lane.Status().Handled
+		h.lane.Cancel(nil)
 	}
 	tp := h.claim.TopicPartition
 	h.phase, h.source = running, m.openSource(tp, h.start.Offset)
@@ -82,7 +83,7 @@ func (m *member) laneEnded(h *holding, err error) {
 	h.phase, h.grace = idle, nil
 	if gap, ok := errors.AsType[*GapError](err); ok && m.cfg.outOfRange != StopOnOutOfRange {
 		if h.seekTo == nil {
-			h.seekTo = &gap.ResumeAt
+			h.seekTo = new(min(gap.ResumeAt, h.progress().Offset)) // earlier messages may be unfinished
 		}
 	} else if _, ok := errors.AsType[*transactionError](err); ok {
 		m.transactionFailed(h, err)
@@ -123,6 +124,15 @@ func (m *member) lose(h *holding, cause error) {
 	if m.leaving() && h.phase > located && !h.progress().Equal(h.stored) {
 		m.lastCommit = fmt.Errorf("%w for %v: %w", ErrCommitFailed, h.claim.TopicPartition, cause)
 	}
+}
+
+// drop forgets a holding. Its handlers' context has lasted until now, for the sake of
+// work that they left to be flushed and acknowledged.
+func (m *member) drop(h *holding) {
+	if h.lane != nil {
+		h.lane.Cancel(nil)
+	}
+	delete(m.holdings, h.claim.TopicPartition)
 }
 
 func (m *member) seek(tp TopicPartition, offset int64) error {

@@ -80,7 +80,8 @@ func (m Message) AckThrough() {
 // Its context carries the values of the one given to [Consumer.Each], but ends only
 // when the partition is lost ([ErrPartitionLost]) or the grace period is over
 // ([ErrGracePeriodOver]); see [context.Cause]. A message that fails after that is
-// left to the partition's next owner.
+// left to the partition's next owner. Work that outlasts the call may go on using
+// the context, through [Hooks.Revoked], until the partition is released or moved by a seek.
 type Handler func(ctx context.Context, m Message) error
 
 // BatchHandler handles messages of one partition, in order and never none. The slice

@@ -74,7 +74,8 @@ const (
 
 // WithOutOfRange sets the policy; the default is [ResumeAtEarliest]. Whichever it is,
 // a [GapError] is logged and given to [Hooks.Error]. After a truncation, both policies
-// that resume do so where the logs diverged.
+// that resume do so where the logs diverged. Neither passes an unfinished message
+// when it goes back.
 func WithOutOfRange(policy OutOfRangePolicy) Option {
 	return option("WithOutOfRange", within(policy, ResumeAtEarliest, StopOnOutOfRange), func(c *config) { c.outOfRange = policy })
 }

@@ -46,6 +46,7 @@ func (s *source) Read(dst []record.Record) (int, error) {
 		return n, err
 	}
 	if s.member.cfg.outOfRange == StopOnOutOfRange {
+		s.member.report("the position is outside the log", gap)
 		return n, gap
 	}
 	s.member.report("the position is outside the log", gap, slog.Int64("resume_at", gap.ResumeAt))

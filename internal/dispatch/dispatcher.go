@@ -122,9 +122,9 @@ func New(cfg Config) *Dispatcher {
 }
 
 // Start begins to deliver a partition that has no other lane, from a source that
-// stands at from.Offset. Handlers get a context derived from ctx. Once the lane has
-// ended and none of its handlers runs, done is called with the source's error, if
-// that was the reason.
+// stands at from.Offset. Handlers get a context derived from ctx, which outlasts the
+// lane until [Lane.Cancel]. Once the lane has ended and none of its handlers runs,
+// done is called with the source's error, if that was the reason.
 func (d *Dispatcher) Start(ctx context.Context, tp kafka.TopicPartition, from offsets.Progress, source Source, lease *Lease, done func(error)) *Lane {
 	lane := newLane(ctx, d, tp, from, source, lease)
 	d.mu.Lock()
@@ -141,7 +141,6 @@ func (d *Dispatcher) Start(ctx context.Context, tp kafka.TopicPartition, from of
 		defer func() { // deferred, because a handler may end its goroutine
 			source.Close()
 			lane.forgetLoan()
-			lane.cancel(context.Canceled)
 			d.mu.Lock()
 			delete(d.byName, tp)
 			d.laneCount.Add(-1)

@@ -5,6 +5,7 @@ package group_test
 import (
 	"context"
 	"testing"
+	"time"
 
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/require"
@@ -57,6 +58,36 @@ func TestAcknowledgementAfterTheHandOverChangesNothing(t *testing.T) {
 	require.Equal(t, map[int32]int64{moved.Partition: 0, 1 - moved.Partition: 5}, f.offsets())
 }
 
+func TestWorkLeftRunningKeepsItsContextUntilTheRelease(t *testing.T) {
+	eachOrdering(t, 1, func(t *testing.T, f *fixture, ordering zkconsumer.Option) {
+		f.fill(1)
+		contexts, flush := make(chan context.Context, 1), make(chan func() error, 1)
+		hooks := zkconsumer.Hooks{Revoked: func(context.Context, []zkconsumer.TopicPartition) error { return (<-flush)() }}
+		m := f.consumer([]string{f.topic}, hooks, ordering, zkconsumer.WithManualAck(), zkconsumer.WithGracePeriod(never))
+		m.each(func(ctx context.Context, message zkconsumer.Message) error {
+			flush <- func() error { message.Ack(); return ctx.Err() }
+			contexts <- ctx
+			return nil
+		})
+		handlerCtx := testkit.Receive(t, contexts)
+		m.stop()
+		require.Equal(t, f.all(1), f.offsets())
+		require.Error(t, handlerCtx.Err())
+	})
+}
+
+func TestWorkLeftRunningIsCancelledAfterTheGracePeriod(t *testing.T) {
+	f := newFixture(t, 1)
+	f.fill(1)
+	contexts, left := make(chan context.Context, 1), make(chan context.Context, 1)
+	hooks := zkconsumer.Hooks{Revoked: func(context.Context, []zkconsumer.TopicPartition) error { <-(<-left).Done(); return nil }}
+	m := f.consumer([]string{f.topic}, hooks, zkconsumer.WithManualAck(), zkconsumer.WithGracePeriod(100*time.Millisecond), zkconsumer.WithShutdownTimeout(time.Minute))
+	m.each(func(ctx context.Context, _ zkconsumer.Message) error { left <- ctx; contexts <- ctx; return nil })
+	handlerCtx := testkit.Receive(t, contexts)
+	m.stop()
+	require.ErrorIs(t, context.Cause(handlerCtx), zkconsumer.ErrGracePeriodOver)
+}
+
 func (f *fixture) deleteRecordsBelow(offset int64) {
 	f.t.Helper()
 	admin, err := sarama.NewClusterAdminFromClient(f.cluster.Client(f.t))
@@ -80,11 +111,11 @@ func TestOffsetThatRetentionHasPassedFollowsThePolicy(t *testing.T) {
 				require.ErrorContains(t, m.wait(), "7 offsets from 5 on were deleted")
 				require.Equal(t, f.all(5), f.offsets())
 			} else {
-				gap := m.awaitGap()
-				require.Equal(t, zkconsumer.GapExpired, gap.Kind)
-				require.EqualValues(t, 7, gap.Size)
 				f.awaitOffsets(f.all(20))
 			}
+			gap := m.awaitGap()
+			require.Equal(t, zkconsumer.GapExpired, gap.Kind)
+			require.EqualValues(t, 7, gap.Size)
 			require.Equal(t, c.handled, f.handled.of(f.tp(0)))
 		})
 	}
