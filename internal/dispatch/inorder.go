@@ -9,8 +9,11 @@ import (
 )
 
 const (
-	// turnLength is how long a lane may keep a slot, plus the message in progress.
-	turnLength = time.Millisecond
+	// A lane may keep a slot for a turn, plus the message in progress. With many
+	// lanes turns shorten, so that a round of them all still takes about roundLength.
+	longestTurn  = time.Millisecond
+	shortestTurn = 100 * time.Microsecond
+	roundLength  = 500 * time.Millisecond
 	// While handlers take less than fastHandler each, the clock is read only once in
 	// clockStride messages.
 	fastHandler = time.Microsecond
@@ -201,6 +204,10 @@ func (l *Lane) turnElsewhere(records []record.Record) (done int, err error) {
 	return done, err
 }
 
+func turnLength(lanes int64) time.Duration {
+	return min(max(roundLength/time.Duration(max(lanes, 1)), shortestTurn), longestTurn)
+}
+
 // callEach is the hot loop. It counts in done, which so survives a panic.
 func (l *Lane) callEach(records []record.Record, attempt int, done *int) error {
 	start := now()
@@ -208,7 +215,7 @@ func (l *Lane) callEach(records []record.Record, attempt int, done *int) error {
 		return nil
 	}
 	l.busySince.Store(int64(start))
-	handle := l.d.cfg.Handle
+	handle, turn := l.d.cfg.Handle, turnLength(l.d.laneCount.Load())
 	looked, stride, due := start, 1, 1
 	for i := range records {
 		if l.halted() != 0 || !l.lease.open.Load() {
@@ -224,7 +231,7 @@ func (l *Lane) callEach(records []record.Record, attempt int, done *int) error {
 			continue
 		}
 		t := now()
-		if t-start >= turnLength || !l.lease.validAt(t) {
+		if t-start >= turn || !l.lease.validAt(t) {
 			return nil
 		}
 		if t-looked < time.Duration(stride)*fastHandler {
