@@ -103,7 +103,7 @@ func (g *Group) whileIdle(ids znode, acl []ACL, ops []op) error {
 	if !ids.exists {
 		guard = guard[1:]
 	}
-	out, err := g.session.deletingMulti(append(guard, ops...))
+	out, err := g.session.multi(append(guard, ops...)...)
 	if err == nil {
 		return nil
 	}
@@ -124,29 +124,6 @@ func (g *Group) whileIdle(ids znode, acl []ACL, ops []op) error {
 		return LiveError(members.children)
 	}
 	return fmt.Errorf("%w: %w", ErrChanged, err)
-}
-
-// deletingMulti is multi for ops that delete the parents of ephemeral znodes. After a
-// request has failed, ZooKeeper 3.4.6 goes on counting children that have since gone
-// with their session, until their parent is written.
-func (s *Session) deletingMulti(ops []op) (outcome, error) {
-	touched, repeated := map[string]bool{}, false
-	for {
-		out, err := s.multi(ops...)
-		repeated = repeated || out.repeated
-		if out.repeated = repeated; out.culprit < 0 || !errors.Is(err, zk.ErrNotEmpty) {
-			return out, err
-		}
-		node := ops[out.culprit].node
-		z, readErr := s.get(node)
-		if readErr != nil || !z.exists || z.stat.NumChildren > 0 || touched[node] {
-			return out, err
-		}
-		touched[node] = true
-		if _, err := s.multi(put(node, z.data, z)); err != nil && !isConflict(err) {
-			return out, err
-		}
-	}
 }
 
 // shows reports whether the znodes are as the ops would leave them.
