@@ -1,0 +1,2 @@
+// Package docs checks the manual against the code.
+package docs
