@@ -91,12 +91,12 @@ func processorRuns(ctx context.Context, env *harness.Env) (contestants []harness
 			return usage.Sample(int(log.totals.Requests)), errors.Join(err, os.Remove(output))
 		}})
 	}
-	if _, err := exec.LookPath("goaccess"); err != nil {
-		fmt.Fprintln(os.Stderr, "GoAccess is not installed, and is left out")
-		return contestants, nil
+	if _, err := exec.LookPath("goaccess"); err == nil {
+		peer, err := b.goAccess()
+		return append(contestants, peer), err
 	}
-	peer, err := b.goAccess()
-	return append(contestants, peer), err
+	fmt.Fprintln(os.Stderr, "GoAccess is not installed, and is left out")
+	return contestants, nil
 }
 
 func processorReports(ctx context.Context, env *harness.Env) (contestants []harness.Contestant, err error) {
