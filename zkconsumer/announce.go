@@ -3,6 +3,7 @@ package zkconsumer
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/zkconsumer/kafka/internal/cluster"
@@ -90,9 +91,20 @@ func (m *member) announce() {
 	for _, h := range holdings {
 		h.phase, starts[h.claim.TopicPartition] = idle, h.progress().Offset
 	}
-	if hook, ctx := m.cfg.hooks.Assigned, m.session.ctx; hook != nil {
-		m.callHook("Assigned", holdings, idle, func() error { hook(ctx, starts); return nil })
+	hook := m.cfg.hooks.Assigned
+	if hook == nil || len(holdings) == 0 {
+		return
 	}
+	ctx, cancel := context.WithCancelCause(m.session.ctx)
+	hurry := sync.OnceFunc(func() { time.AfterFunc(m.cfg.grace, func() { cancel(ErrGracePeriodOver) }) })
+	for _, h := range holdings {
+		h.hurryHook = hurry
+	}
+	m.callHook("Assigned", holdings, idle, func() error {
+		defer cancel(nil)
+		hook(ctx, starts)
+		return nil
+	})
 }
 
 // dismiss tells the application of the partitions whose last handler has returned.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,6 +24,8 @@ type finishLine struct {
 	asking  bool // a background question is out
 	checkAt time.Time
 	trouble error
+
+	waitLogged time.Time
 }
 
 const (
@@ -50,7 +53,9 @@ func (m *member) checkFinishLine() {
 
 	others := map[TopicPartition]int64{}
 	for tp, end := range f.ends {
+		_, exists := slices.BinarySearchFunc(s.subscribed, tp, TopicPartition.Compare)
 		switch h := m.holdings[tp]; {
+		case !exists: // its topic has been deleted
 		case h == nil && !s.want[tp]:
 			others[tp] = end
 		case h == nil || h.phase != running || !h.kept() || h.seekTo != nil || !h.lane.Delivered(end),
@@ -64,6 +69,10 @@ func (m *member) checkFinishLine() {
 		m.log.Info("reached the end of the log")
 		m.dispatcher.Stop(nil)
 		return
+	}
+	if time.Since(f.waitLogged) > roundsBetweenLogs*monitorInterval {
+		f.waitLogged = time.Now()
+		m.log.Info("at the end of the log, and waiting for the other members' offsets", "partitions", listPartitions(slices.Collect(maps.Keys(others))))
 	}
 	_ = m.commitAll() // the others may be waiting for our offsets; a failure is reported
 	f.checkAt = time.Now().Add(groupCheckInterval)

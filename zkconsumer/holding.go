@@ -44,6 +44,8 @@ type holding struct {
 	handledBefore uint64      // by earlier lanes
 	grace         *time.Timer // set while the lane is finishing
 
+	hurryHook func() // starts the grace period of the Assigned hook
+
 	trouble error // why the last step failed
 	retryAt time.Time
 }

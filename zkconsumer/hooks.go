@@ -19,7 +19,9 @@ import (
 // own, and hold nothing up; if they fall 1,024 calls behind, further ones are dropped.
 type Hooks struct {
 	// Assigned is called with the offsets at which newly claimed partitions start,
-	// before their first message. [Consumer.Seek] here changes the start.
+	// before their first message. [Consumer.Seek] here changes the start. The context
+	// ends when the call does, with the session, or once the call has held up a
+	// hand-over or the shutdown for the grace period.
 	Assigned func(ctx context.Context, starts map[TopicPartition]int64)
 	// Revoked is called before partitions are handed over, and at shutdown. Their
 	// handlers have returned and they are still owned: what is flushed and acknowledged

@@ -125,7 +125,8 @@ func WithShutdownTimeout(timeout time.Duration) Option {
 
 // WithStopAtEnd ends the consumer, as if its context had ended, once the group has
 // come to the log ends that this member saw when it started: its own partitions have
-// been delivered that far, and the others' offsets are stored that far.
+// been delivered that far, and the others' offsets are stored that far. So with
+// [WithManualAck], several members must also flush on a timer, not only when they leave.
 func WithStopAtEnd() Option {
 	return option("WithStopAtEnd", nil, func(c *config) { c.stopAtEnd = true })
 }

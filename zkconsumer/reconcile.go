@@ -75,7 +75,9 @@ func partitionsOf(holdings []*holding) []TopicPartition {
 func (m *member) revokeUnwanted(leaving bool) (finishing bool) {
 	for tp, h := range m.holdings {
 		if h.kept() && (leaving || !m.session.want[tp]) {
-			h.revoked, h.retryAt = true, time.Time{}
+			if h.revoked, h.retryAt = true, (time.Time{}); h.busy {
+				h.hurryHook()
+			}
 		}
 		if h.kept() {
 			continue

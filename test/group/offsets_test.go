@@ -225,3 +225,15 @@ func TestStopAtEndWaitsForTheWholeGroup(t *testing.T) {
 	missing := f.consumer([]string{"absent"}, zkconsumer.Hooks{}, zkconsumer.WithStopAtEnd()).each(f.handled.add)
 	require.ErrorIs(t, missing.wait(), zkconsumer.ErrUnknownTopic)
 }
+
+func TestStopAtEndDoesNotWaitForADeletedTopic(t *testing.T) {
+	f := newFixture(t, 2)
+	f.fill(5)
+	f.znodes.Put(f.node("owners", 1), "peer-0")
+	m := f.join(zkconsumer.WithStopAtEnd())
+	f.awaitOffsets(map[int32]int64{0: 5})
+	require.NoError(t, f.cluster.DeleteTopic(t.Context(), f.topic))
+	if err := m.wait(); err != nil { // it went before the ends were known
+		require.ErrorIs(t, err, zkconsumer.ErrUnknownTopic)
+	}
+}

@@ -154,3 +154,16 @@ func TestHandlerErrorEndsTheConsumerAndLeavesItsMessage(t *testing.T) {
 		f.requireExactlyOnce(10)
 	})
 }
+
+func TestAssignedHookThatHoldsUpTheShutdownIsCancelled(t *testing.T) {
+	f := newFixture(t, 1)
+	called, cause := make(chan struct{}), make(chan error, 1)
+	m := f.consumer([]string{f.topic}, zkconsumer.Hooks{Assigned: func(ctx context.Context, _ map[zkconsumer.TopicPartition]int64) {
+		close(called)
+		<-ctx.Done()
+		cause <- context.Cause(ctx)
+	}}, zkconsumer.WithGracePeriod(time.Millisecond), zkconsumer.WithShutdownTimeout(never)).each(f.handled.add)
+	testkit.Receive(t, called)
+	m.stop()
+	require.ErrorIs(t, <-cause, zkconsumer.ErrGracePeriodOver)
+}
