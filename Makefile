@@ -42,7 +42,7 @@ bench:
 
 bench-10x:
 	@scripts/need java maven
-	cd bench && go run . --save --scale 10 --rounds 1 --skip scala,parallel-consumer,sarama,kafka-go,franz-go-pooled $(ARGS)
+	cd bench && go run . --save --scale 10 --rounds 1 --skip scala,parallel-consumer,sarama,kafka-go $(ARGS)
 
 lint:
 	@set -e; for module in $(MODULES); do \

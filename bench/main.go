@@ -115,13 +115,18 @@ func (o options) run(ctx context.Context) (failures error) {
 		}
 		fmt.Printf("%s (%s, %.0f s)\n%s\n", s.Title, s.Name, result.Seconds, report.Figures(s, result))
 		results.Scenarios[s.Name] = result
-		if err := results.Save(lastResults); err != nil {
+		if err := o.keep(results); err != nil {
 			return err
 		}
 	}
 	fmt.Print(report.Targets(scenarios, results))
-	if o.save {
-		return errors.Join(failures, archive.Add(results), archive.Publish(harness.Scenarios()))
-	}
 	return failures
+}
+
+// keep stores the results so far, so that an interrupted run loses one scenario at most.
+func (o options) keep(results harness.Results) error {
+	if err := results.Save(lastResults); err != nil || !o.save {
+		return err
+	}
+	return errors.Join(archive.Add(results), archive.Publish(harness.Scenarios()))
 }

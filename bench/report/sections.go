@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/zkconsumer/kafka/bench/contestant"
 	"github.com/zkconsumer/kafka/bench/harness"
 )
 
@@ -24,7 +25,7 @@ var sections = []section{
 	{Section: harness.Throughput, title: "Log lines", about: "3 million lines in 64 partitions."},
 	{
 		Section: harness.Variants, title: "Other data and connections",
-		about:    "Each row differs from the plain log lines as it says.",
+		about:    "Each row differs from the plain log lines as it says, and has 0.4 to 2 million messages, or 6,400 of 100 KB.",
 		compared: []harness.Metric{harness.CPU, harness.Rate, harness.Memory, harness.BrokerCPU},
 	},
 	{Section: harness.Ways, title: "Other ways to consume"},
@@ -125,13 +126,14 @@ func compare(scenarios []harness.Scenario, results harness.Results, m harness.Me
 // Scaling sets a figure and the memory of each scenario's first client, which is ours,
 // at two scales side by side.
 func Scaling(scenarios []harness.Scenario, small, large harness.Results) string {
-	t := table{{"Work", "Figure", "At 1×", "At 10×", "franz-go at 10×", "Peak MB at 1×", "Peak MB at 10×"}}
+	t := table{{"Work", "Figure", "At 1×", "At 10×", "franz-go at 10×", "Pooled at 10×", "Peak MB at 1×", "Peak MB at 10×"}}
 	for _, s := range scenarios {
 		a, b := small.Scenarios[s.Name], large.Scenarios[s.Name]
 		if i := slices.IndexFunc(b.Entries, func(e harness.Entry) bool { return e.Name != harness.Socket }); i >= 0 {
 			ours, m := b.Entries[i], s.Columns[0]
 			t = append(t, []string{
-				s.Title, string(m), number(a.Median(ours.Name, m)), cell(b, ours, m), number(b.Median("franz-go", m)),
+				s.Title, string(m), number(a.Median(ours.Name, m)), cell(b, ours, m),
+				number(b.Median(contestant.Franz, m)), number(b.Median(contestant.FranzPooled, m)),
 				number(a.Median(ours.Name, harness.Memory)), number(b.Median(ours.Name, harness.Memory)),
 			})
 		}

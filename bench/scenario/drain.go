@@ -24,8 +24,8 @@ func drainers(spec dataset.Spec, job contestant.Job, clients ...string) setup {
 		}
 		for _, job.Client = range clients {
 			c := drainer(env, job)
-			// These rounds are for the broker's compiler. The first scenario gets the most.
-			c.WarmUp = c.WarmUp || c.Name == contestant.Each || spec == plainLines
+			// These rounds are for the broker's compiler and page cache.
+			c.WarmUp = c.WarmUp || c.Name == contestant.Each || c.Name == contestant.Socket || c.Name == contestant.Franz && spec == plainLines
 			contestants = append(contestants, c)
 		}
 		return contestants, nil

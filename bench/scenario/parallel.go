@@ -34,8 +34,8 @@ func init() {
 		Targets: []harness.Target{{Text: "Messages a second", Figure: harness.MedianOf(contestant.ByKey, harness.Rate), Must: harness.AtLeast, Limit: 1e6}},
 	}, harness.Scenario{
 		Name: "by-key-peer", Title: "`ByKey` beside Parallel Consumer", Section: harness.Ways, Columns: columns,
-		About:   "The first 60,000 of those messages, as all would take Parallel Consumer too long.",
-		Setup:   emptyHandler(60_000, contestant.ByKey, jvm.Parallel),
+		About:   "The first 40,000 of those messages, as all would take Parallel Consumer too long.",
+		Setup:   emptyHandler(40_000, contestant.ByKey, jvm.Parallel),
 		Targets: []harness.Target{{Text: "Rate ÷ Parallel Consumer's", Figure: harness.Ratio(contestant.ByKey, jvm.Parallel, harness.Rate), Must: harness.AtLeast, Limit: 2}},
 	})
 	// With few keys the published workload would take 20 s a round, and with many
