@@ -49,3 +49,12 @@ func TestPublishKeepsTheProseAndJudgesTheSavedRounds(t *testing.T) {
 	assert.Regexp(t, `slow +\| CPU +\| ≤ 100 +\| 110 +\| \*\*missed`, string(text))
 	assert.FileExists(t, filepath.Join(dir, "page.svg"))
 }
+
+func TestScenarioWithItsOwnMethodGetsItsOwnTable(t *testing.T) {
+	result := harness.Result{Entries: []harness.Entry{{Name: harness.Ours, Rounds: []harness.Sample{{harness.CPU: 7, harness.Seconds: 9}}}}}
+	text := Details([]harness.Scenario{
+		{Name: "a", Title: "A", Section: harness.LargeGroups, Columns: []harness.Metric{harness.Seconds}, About: "Its own."},
+		{Name: "b", Title: "B", Section: harness.LargeGroups, Columns: []harness.Metric{harness.CPU}},
+	}, harness.Results{Scenarios: map[string]harness.Result{"a": result, "b": result}})
+	assert.Regexp(t, `(?s)CPU ns/message.*\| B +\| zkconsumer \| 7 .*Its own.*Seconds.*zkconsumer \| 9 `, text)
+}

@@ -17,7 +17,8 @@ type section struct {
 	// compared, if set, gives each of these metrics a table with a row per scenario.
 	// Otherwise each scenario has a table with a row per contestant.
 	compared []harness.Metric
-	// merged puts all scenarios' rows into one table. They must have the same columns.
+	// merged puts the rows of the scenarios that have no About of their own into one
+	// table. They must have the same columns.
 	merged bool
 }
 
@@ -74,17 +75,22 @@ func paragraphs(parts []string) string {
 }
 
 func (sec section) tables(scenarios []harness.Scenario, results harness.Results) (parts []string) {
-	switch {
-	case sec.merged:
-		return []string{merge(scenarios, results).String()}
-	case sec.compared != nil:
-		for _, m := range sec.compared {
-			parts = append(parts, compare(scenarios, results, m).String())
-		}
-	default:
-		for _, s := range scenarios {
+	var alike []harness.Scenario
+	for _, s := range scenarios {
+		if s.About == "" && (sec.merged || sec.compared != nil) {
+			alike = append(alike, s)
+		} else {
 			parts = append(parts, strings.TrimSpace("**"+s.Title+".** "+s.About), Figures(s, results.Scenarios[s.Name]))
 		}
+	}
+	if len(alike) == 0 {
+		return parts
+	}
+	if sec.merged {
+		return append([]string{merge(alike, results).String()}, parts...)
+	}
+	for _, m := range sec.compared {
+		parts = append(parts, compare(alike, results, m).String())
 	}
 	return parts
 }
