@@ -2,12 +2,12 @@ package zkconsumer
 
 import (
 	"errors"
-	"math"
 	"regexp"
 	"strings"
 	"time"
 
 	"github.com/zkconsumer/kafka/balancer"
+	"github.com/zkconsumer/kafka/internal/fetch"
 	"github.com/zkconsumer/kafka/offsets"
 )
 
@@ -139,9 +139,10 @@ func WithMemoryBudget(bytes int64) Option {
 }
 
 // WithMaxBatchBytes caps one batch of the log, as fetched and as decompressed. The
-// default is 128 MiB. A larger one stalls its partition, with an error that names it.
+// default is 128 MiB, and the most is 512 MiB. A larger batch stalls its partition,
+// with an error that names it.
 func WithMaxBatchBytes(bytes int) Option {
-	return option("WithMaxBatchBytes", within(bytes, 1<<10, math.MaxInt32/2), func(c *config) { c.fetch.MaxBatchBytes = bytes })
+	return option("WithMaxBatchBytes", within(bytes, 1<<10, fetch.BatchBytesLimit), func(c *config) { c.fetch.MaxBatchBytes = bytes })
 }
 
 // WithSkipCorrupt reports and passes over a batch that cannot be decoded. By default

@@ -115,7 +115,7 @@ func (l *lane) planBacklog() (starved bool) {
 		asked += size
 		left -= cost
 	}
-	l.request.MaxBytes = int32(min(asked, 2*maxBatchLimit))
+	l.request.MaxBytes = int32(min(asked, 2*BatchBytesLimit))
 	if len(l.asks) > 0 {
 		f.wakeBlocked() // they may have been waiting their turn
 	}

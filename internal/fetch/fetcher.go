@@ -26,11 +26,11 @@ import (
 // Defaults for the zero values in Config.
 const (
 	DefaultBudget        = 64 << 20
-	DefaultMaxBatchBytes = 64 << 20
+	DefaultMaxBatchBytes = 128 << 20
 )
 
-// maxBatchLimit is the most that MaxBatchBytes can be.
-const maxBatchLimit = 512 << 20
+// BatchBytesLimit is the most that MaxBatchBytes can be.
+const BatchBytesLimit = 512 << 20
 
 // Config holds a Fetcher's settings.
 type Config struct {
@@ -76,7 +76,7 @@ type Fetcher struct {
 // New returns a Fetcher with no streams. It must be closed before c.
 func New(c *cluster.Cluster, cfg Config) *Fetcher {
 	cfg.Budget = cmp.Or(cfg.Budget, DefaultBudget)
-	cfg.MaxBatchBytes = min(cmp.Or(cfg.MaxBatchBytes, DefaultMaxBatchBytes), maxBatchLimit)
+	cfg.MaxBatchBytes = min(cmp.Or(cfg.MaxBatchBytes, DefaultMaxBatchBytes), BatchBytesLimit)
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.DiscardHandler)
 	}

@@ -119,7 +119,7 @@ func (l *lane) newRequest(wait time.Duration, maxBytes int64) {
 		ReplicaState:  kmsg.FetchRequestReplicaState{ID: -1, Epoch: -1},
 		MaxWaitMillis: int32(wait.Milliseconds()),
 		MinBytes:      1,
-		MaxBytes:      int32(min(maxBytes, 2*maxBatchLimit)),
+		MaxBytes:      int32(min(maxBytes, 2*BatchBytesLimit)),
 		SessionEpoch:  -1,
 		Topics:        topics,
 	}
