@@ -73,6 +73,9 @@ func New(format string) (*Parser, error) {
 	return &Parser{layout: l}, nil
 }
 
+// Clone returns a parser of the same format, for another goroutine.
+func (p *Parser) Clone() *Parser { return &Parser{layout: p.layout} }
+
 // Parse fills e from line, in time linear in its length. An error is a [Reason].
 func (p *Parser) Parse(line []byte, e *Entry) error {
 	line = trimLine(line)

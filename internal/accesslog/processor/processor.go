@@ -12,7 +12,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/zkconsumer/kafka/deadletter"
@@ -23,13 +25,15 @@ import (
 
 const (
 	batchSize = 2048
+	// maxHandlers bounds the partitions that are worked on at once, and so the memory.
+	maxHandlers = 4
 	// fetchBudget is half the library's default, which is ample for short lines.
 	fetchBudget = 32 << 20
 )
 
 // Output stores records.
 type Output interface {
-	// Write takes one record with its line ending, and must not keep it.
+	// Write takes one record with its line ending, and must not keep it. Writes never overlap.
 	Write(record []byte) error
 	// Sync returns once all that was written before is durable. It may overlap a Write.
 	Sync() error
@@ -71,18 +75,25 @@ type Processor struct {
 	consumer *zkconsumer.Consumer
 	meter    meter
 
-	// settling lets a hand-over wait for a sync that is under way. Take it before mu.
-	settling sync.Mutex
+	parser *parse.Parser // each batch uses a clone
 
-	// The handler, the hooks and the flush timer take turns.
-	mu      sync.Mutex
-	parser  *parse.Parser
-	ranges  ranges
-	letters DeadLetters // may be nil
-	rejects rejectWatch
+	// Take the locks in this order.
+
+	// settling lets a hand-over wait for a sync that is under way.
+	settling sync.Mutex
+	// gate is shared by handlers, which each work on their own partition's range.
+	// The hooks and the flush timer take it alone.
+	gate   sync.RWMutex
+	ranges *ranges
+
+	// rejecting orders the handlers' use of the next two.
+	rejecting sync.Mutex
+	letters   DeadLetters // may be nil
+	rejects   rejectWatch
+
 	// failed is the first error of an output. Nothing is acknowledged after it:
 	// a second fsync can succeed although the data of the first was lost.
-	failed error
+	failed atomic.Pointer[error]
 }
 
 // New validates config and opts, which say how to connect and when to stop.
@@ -95,6 +106,8 @@ func New(config Config, opts ...zkconsumer.Option) (*Processor, error) {
 	p.consumer, err = zkconsumer.New(config.Group, []string{config.Topic}, append([]zkconsumer.Option{
 		zkconsumer.WithLogger(config.Logger),
 		zkconsumer.WithManualAck(),
+		zkconsumer.WithOrdering(zkconsumer.ByPartition),
+		zkconsumer.WithConcurrency(min(runtime.GOMAXPROCS(0), maxHandlers)),
 		zkconsumer.WithMemoryBudget(fetchBudget),
 		zkconsumer.WithBatch(batchSize, 0),
 		zkconsumer.WithCommitInterval(config.FlushInterval),
@@ -121,8 +134,8 @@ func (p *Processor) Run(ctx context.Context, out Output, letters DeadLetters) er
 	err := p.consumer.EachBatch(ctx, p.handle)
 	stop()
 	timer.Wait()
-	if p.failed != nil {
-		return fmt.Errorf("%w; the lines concerned stay uncommitted", p.failed)
+	if failed := p.failed.Load(); failed != nil {
+		return fmt.Errorf("%w; the lines concerned stay uncommitted", *failed)
 	}
 	return err
 }
@@ -142,49 +155,59 @@ func (p *Processor) flushUntilDone(ctx context.Context) {
 	}
 }
 
-// unlessFailed runs f under the lock, and remembers its error.
-func (p *Processor) unlessFailed(f func() error) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.failed == nil {
-		p.failed = f()
+// unlessFailed runs f under lock, and returns the first error that any f has had.
+func (p *Processor) unlessFailed(lock sync.Locker, f func() error) error {
+	lock.Lock()
+	defer lock.Unlock()
+	if p.failed.Load() == nil {
+		if err := f(); err != nil {
+			p.failed.CompareAndSwap(nil, &err)
+		}
 	}
-	return p.failed
+	if failed := p.failed.Load(); failed != nil {
+		return *failed
+	}
+	return nil
 }
 
 func (p *Processor) handle(_ context.Context, batch []zkconsumer.Message) error {
-	return p.unlessFailed(func() error {
-		var (
-			entry  parse.Entry
-			totals Totals
-		)
-		part := p.ranges.partitions[batch[0].TopicPartition()]
-		for i := range batch {
-			m := &batch[i]
-			builder, err := p.ranges.admit(part, m)
-			if err != nil {
-				return err
-			}
-			err = p.parser.Parse(m.Value, &entry)
-			if err == nil {
-				builder.Add(&entry)
-				totals.add(&entry)
-				continue
-			}
-			why, _ := errors.AsType[parse.Reason](err)
-			builder.Reject(why)
-			totals.reject(why, 1)
-			if err := p.reject(m, why); err != nil {
-				return err
-			}
+	return p.unlessFailed(p.gate.RLocker(), func() error { return p.count(batch) })
+}
+
+func (p *Processor) count(batch []zkconsumer.Message) error {
+	var (
+		entry  parse.Entry
+		totals Totals
+	)
+	parser, part := p.parser.Clone(), p.ranges.partitions[batch[0].TopicPartition()]
+	for i := range batch {
+		m := &batch[i]
+		builder, err := p.ranges.admit(part, m)
+		if err != nil {
+			return err
 		}
-		p.meter.add(totals)
-		p.rejects.count(p.config.Logger, totals)
-		return p.ranges.endBatch(part)
-	})
+		if err = parser.Parse(m.Value, &entry); err == nil {
+			builder.Add(&entry)
+			totals.add(&entry)
+			continue
+		}
+		why, _ := errors.AsType[parse.Reason](err)
+		builder.Reject(why)
+		totals.reject(why, 1)
+		if err := p.reject(m, why); err != nil {
+			return err
+		}
+	}
+	p.meter.add(totals)
+	p.rejecting.Lock()
+	p.rejects.count(p.config.Logger, totals)
+	p.rejecting.Unlock()
+	return p.ranges.endBatch(part)
 }
 
 func (p *Processor) reject(m *zkconsumer.Message, why parse.Reason) error {
+	p.rejecting.Lock()
+	defer p.rejecting.Unlock()
 	p.rejects.note(m, why)
 	if p.letters == nil {
 		return nil
@@ -198,7 +221,7 @@ func (p *Processor) reject(m *zkconsumer.Message, why parse.Reason) error {
 
 // flush ends every open range, and makes them all durable.
 func (p *Processor) flush() error {
-	_ = p.unlessFailed(func() error { // settle returns the error too
+	_ = p.unlessFailed(&p.gate, func() error { // settle returns the error too
 		p.rejects.judge(p.config.Logger)
 		return p.ranges.closeAll()
 	})
@@ -211,7 +234,7 @@ func (p *Processor) settle() error {
 	p.settling.Lock()
 	defer p.settling.Unlock()
 	var written []zkconsumer.Message
-	err := p.unlessFailed(func() error {
+	err := p.unlessFailed(&p.gate, func() error {
 		if written = p.ranges.takeWritten(); p.letters != nil {
 			return p.letters.Sync()
 		}
@@ -221,7 +244,7 @@ func (p *Processor) settle() error {
 		return err
 	}
 	err = p.ranges.out.Sync()
-	if err = p.unlessFailed(func() error { return err }); err != nil {
+	if err = p.unlessFailed(&p.gate, func() error { return err }); err != nil {
 		return err
 	}
 	for _, last := range written {
@@ -231,8 +254,8 @@ func (p *Processor) settle() error {
 }
 
 func (p *Processor) assigned(_ context.Context, starts map[zkconsumer.TopicPartition]int64) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+	p.gate.Lock()
+	defer p.gate.Unlock()
 	p.ranges.start(starts)
 }
 
@@ -242,8 +265,8 @@ func (p *Processor) revoked(_ context.Context, partitions []zkconsumer.TopicPart
 }
 
 func (p *Processor) lost(partitions []zkconsumer.TopicPartition) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+	p.gate.Lock()
+	defer p.gate.Unlock()
 	p.ranges.drop(partitions)
 }
 
@@ -251,8 +274,8 @@ func (p *Processor) lost(partitions []zkconsumer.TopicPartition) {
 // Should it hear too late, the report shows their offsets as empty, not as a gap.
 func (p *Processor) observe(err error) {
 	if gap, ok := errors.AsType[*zkconsumer.GapError](err); ok && gap.Kind == zkconsumer.GapExpired {
-		p.mu.Lock()
-		defer p.mu.Unlock()
+		p.gate.Lock()
+		defer p.gate.Unlock()
 		p.ranges.expired(gap.TopicPartition, gap.ResumeAt)
 	}
 }

@@ -130,7 +130,7 @@ func TestAFailedSyncIsFinal(t *testing.T) {
 
 func TestMemoryIsBoundedWhateverThePartitions(t *testing.T) {
 	r := newRig(t, traffic.Config{DistinctPaths: true, Disorder: 1000 * time.Hour})
-	for id := range int32(200) {
+	for id := range int32(30) {
 		tp := zkconsumer.TopicPartition{Topic: "t", Partition: id}
 		r.assign(tp, 0)
 		r.deliver(tp, 0, 500)

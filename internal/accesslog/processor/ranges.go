@@ -4,6 +4,7 @@ import (
 	"hash/crc32"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/zkconsumer/kafka/internal/accesslog/aggregate"
 	"github.com/zkconsumer/kafka/zkconsumer"
@@ -21,13 +22,15 @@ type ranges struct {
 	config     Config
 	out        Output
 	partitions map[zkconsumer.TopicPartition]*partition
+
+	// mu guards the rest, and writes to out, among handlers of different partitions.
+	mu sync.Mutex
 	// written is each partition's last message that is in a record but not yet acknowledged.
 	written      map[zkconsumer.TopicPartition]zkconsumer.Message
 	writtenBytes int
 	syncDue      chan struct{}
 
-	spare     *aggregate.Builder
-	record    []byte
+	spares    []*aggregate.Builder
 	openBytes int
 }
 
@@ -48,8 +51,10 @@ type partition struct {
 	memory int // its share of ranges.openBytes
 }
 
-func newRanges(config Config) ranges {
-	return ranges{
+var recordBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+func newRanges(config Config) *ranges {
+	return &ranges{
 		config:     config,
 		syncDue:    make(chan struct{}, 1),
 		partitions: map[zkconsumer.TopicPartition]*partition{},
@@ -91,9 +96,7 @@ func (r *ranges) admit(p *partition, m *zkconsumer.Message) (*aggregate.Builder,
 }
 
 func (r *ranges) open(p *partition, first *zkconsumer.Message) {
-	if p.builder, r.spare = r.spare, nil; p.builder == nil {
-		p.builder = aggregate.NewBuilder(r.config.Window, r.config.Keep)
-	}
+	p.builder = r.emptyBuilder()
 	p.From = min(p.To, first.Offset) // the offset goes back if the log was truncated
 	p.first, p.FirstCRC = first.Offset, crc32.ChecksumIEEE(first.Value)
 	p.limit = (first.Offset/aggregate.Stride + 1) * aggregate.Stride
@@ -102,6 +105,18 @@ func (r *ranges) open(p *partition, first *zkconsumer.Message) {
 			p.limit = min(p.limit, boundary)
 		}
 	}
+}
+
+func (r *ranges) emptyBuilder() *aggregate.Builder {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	last := len(r.spares) - 1
+	if last < 0 {
+		return aggregate.NewBuilder(r.config.Window, r.config.Keep)
+	}
+	builder := r.spares[last]
+	r.spares = slices.Delete(r.spares, last, last+1)
+	return builder
 }
 
 // expired notes that the offsets of tp just before resume are gone.
@@ -119,16 +134,24 @@ func (r *ranges) close(p *partition) error {
 	if p.resume <= p.first {
 		p.From = max(p.From, p.resume)
 	}
-	r.record = p.builder.AppendRecord(r.record[:0], p.Source)
-	if err := r.out.Write(r.record); err != nil {
+	record, _ := recordBuffers.Get().(*[]byte)
+	defer recordBuffers.Put(record)
+	*record = p.builder.AppendRecord((*record)[:0], p.Source)
+	p.builder.Reset()
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := r.out.Write(*record); err != nil {
 		return err
 	}
 	r.written[p.TopicPartition()] = receipt(p.last)
-	if r.writtenBytes += len(r.record); r.writtenBytes >= syncBytes && len(r.syncDue) == 0 {
+	if r.writtenBytes += len(*record); r.writtenBytes >= syncBytes && len(r.syncDue) == 0 {
 		r.syncDue <- struct{}{} // cannot block: senders take turns
 	}
-	p.builder.Reset()
-	r.spare, p.builder = p.builder, nil
+	if len(r.spares) < maxHandlers {
+		r.spares = append(r.spares, p.builder)
+	}
+	p.builder = nil
 	r.openBytes, p.memory = r.openBytes-p.memory, 0
 	return nil
 }
@@ -162,8 +185,11 @@ func (r *ranges) closeAll() error {
 func (r *ranges) endBatch(p *partition) error {
 	p.last = new(receipt(p.last))
 	memory := p.builder.Memory()
+	r.mu.Lock()
 	r.openBytes, p.memory = r.openBytes+memory-p.memory, memory
-	if r.openBytes > maxOpenBytes {
+	full := r.openBytes > maxOpenBytes
+	r.mu.Unlock()
+	if full {
 		return r.close(p)
 	}
 	return nil
