@@ -23,6 +23,7 @@ func (e *BatchError) Unwrap() error { return e.Err }
 type batcher struct {
 	lane    *Lane
 	records []record.Record
+	owned   int // how many of them have bytes of their own
 	held    int64
 	due     time.Duration // when the oldest record has waited long enough
 }
@@ -64,6 +65,7 @@ func (l *Lane) runBatches() error {
 		case len(b.records) == 0:
 			l.idle(l.source.Ready(), nil)
 		default:
+			b.detach()
 			timer.Reset(b.due - now())
 			l.idle(l.source.Ready(), timer.C)
 		}
@@ -96,11 +98,18 @@ func (b *batcher) fill() (int, error) {
 	return n, err
 }
 
+// detach copies the records of a batch that is about to wait. The source has stopped
+// counting the fetch that they point into, which may be far larger than they are.
+func (b *batcher) detach() {
+	record.Detach(b.records[b.owned:])
+	b.owned = len(b.records)
+}
+
 func (b *batcher) reset() {
 	d := b.lane.d
 	d.held.Add(-b.held)
 	clear(b.records)
-	b.records, b.held = b.records[:0], 0
+	b.records, b.owned, b.held = b.records[:0], 0, 0
 	if int64(cap(b.records))*recordOverhead > d.cfg.HoldBytes/d.laneCount.Load() {
 		b.records = nil // an empty buffer is not counted, so it must stay within the lane's share
 	}

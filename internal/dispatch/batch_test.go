@@ -112,3 +112,17 @@ func TestBlamingAMessageOutsideTheBatchFinishesNothing(t *testing.T) {
 		require.Zero(t, lane.Progress().Offset)
 	})
 }
+
+func TestWaitingBatchKeepsNoFetchAlive(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		fetched, delivered := []byte("value"), make(chan string, 1)
+		r := newRig(t, Config{BatchSize: 10, BatchWait: time.Hour, HandleBatch: func(_ context.Context, _ *Lane, batch []record.Record, _ int) error {
+			delivered <- string(batch[0].Value)
+			return nil
+		}})
+		r.start(0, []record.Record{{Value: fetched}}, offsets.Progress{})
+		settle(0)
+		clear(fetched)
+		require.Equal(t, "value", <-delivered)
+	})
+}
