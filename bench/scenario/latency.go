@@ -14,21 +14,21 @@ const (
 	latencyP50 harness.Metric = "p50 ms"
 	idleCPU    harness.Metric = "Idle, % of a core"
 
-	latencyWindow = 2 * time.Second
+	latencyWindow = 4 * time.Second
 	idleWindow    = 2 * time.Second
 )
 
 func init() {
 	harness.Register(harness.Scenario{
 		Name: "latency", Title: "Produce to handler", Section: harness.Group, Columns: []harness.Metric{latencyP99, latencyP50, idleCPU},
-		About: "500 messages a second for 2 s, to 64 partitions in turn, timed from before each is sent. Then 2 s without traffic.",
+		About: "500 messages a second for 4 s, to 64 partitions in turn, timed from before each is sent. Then 2 s without traffic.",
 		Targets: []harness.Target{
 			{Text: "p99 ÷ franz-go's", Figure: harness.Ratio(contestant.Each, contestant.Franz, latencyP99), Must: harness.AtMost, Limit: 1},
 			{Text: string(idleCPU), Figure: harness.MedianOf(contestant.Each, idleCPU), Must: harness.Below, Limit: 1},
 		},
 		Setup: func(_ context.Context, env *harness.Env) (contestants []harness.Contestant, _ error) {
-			for i, client := range []string{contestant.Each, contestant.Franz} {
-				contestants = append(contestants, harness.Contestant{Name: client, WarmUp: i == 0, Run: func(ctx context.Context) (harness.Sample, error) {
+			for _, client := range []string{contestant.Each, contestant.Franz} {
+				contestants = append(contestants, harness.Contestant{Name: client, WarmUp: true, Run: func(ctx context.Context) (harness.Sample, error) {
 					return measureLatency(ctx, env, client)
 				}})
 			}
