@@ -130,19 +130,20 @@ func (h *shape) inflation(chunk int64) int64 {
 	return min(h.inflated, int64(float64(chunk)*h.ratio))
 }
 
-// inflation guesses what the decoder needs for the stream's next Read.
-func (s *Stream) inflation() int64 {
+// inflation guesses what the decoder needs for the stream's next Read, and says
+// what the budget has agreed to for that.
+func (s *Stream) inflation() (guess, allowed int64) {
 	c := &s.current
 	if !s.reading && s.decoder.Done() {
 		if len(s.queue) == 0 {
-			return 0
+			return 0, 0
 		}
 		c = &s.queue[0]
 	}
 	if !c.compressed {
-		return 0
+		return 0, 0
 	}
-	return s.inflationOf(c.cost)
+	return s.inflationOf(c.cost), c.allowance
 }
 
 func (s *Stream) inflationOf(chunk int64) int64 {
@@ -153,9 +154,11 @@ func (s *Stream) inflationOf(chunk int64) int64 {
 func (f *Fetcher) recharge(s *Stream) {
 	var charged, pinned int64
 	if !s.closed {
-		allocated := s.inflation()
+		allocated, allowed := s.inflation()
 		if !s.reading {
-			allocated = max(allocated, int64(s.decoder.Allocated()))
+			// A guess that has risen since the chunk was admitted takes no room yet: the
+			// chunk is given back if that is lacking when it is read.
+			allocated = max(min(allocated, allowed), int64(s.decoder.Allocated()))
 		}
 		charged = s.reserved + s.queued + s.current.cost + allocated + s.copied
 		pinned = s.copied

@@ -97,6 +97,11 @@ func TestBatchesThatWereAdmittedBeforeAnyoneKnewHowTheyInflateAreGivenBack(t *te
 	}
 	for _, s := range streams {
 		stallAll(t, []*Stream{s})
+		r.Fetcher.mu.Lock()
+		for _, other := range streams {
+			r.update(other) // as any answer from the broker would, at any time
+		}
+		r.Fetcher.mu.Unlock()
 		require.LessOrEqual(t, r.used(), int64(budget))
 	}
 	drainAll(t, streams, shape.end())

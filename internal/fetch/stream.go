@@ -190,7 +190,7 @@ func (s *Stream) beginRead() (plan readPlan, ok bool, err error) {
 
 	plan.compressed = s.current.compressed
 	plan.slice = f.budget.slice(len(f.streams))
-	plan.expected = s.inflation()
+	plan.expected, _ = s.inflation()
 	cost := s.current.cost + plan.expected
 	plan.share = shared || cost <= int64(plan.slice) || f.budget.mayPin(cost-s.pinned)
 	s.reading, s.sharing = true, plan.share
