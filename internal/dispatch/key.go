@@ -1,11 +1,9 @@
 package dispatch
 
 import (
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/zkconsumer/kafka"
 	"github.com/zkconsumer/kafka/internal/fetch/record"
 )
 
@@ -31,22 +29,9 @@ func (it *item) free() {
 
 func newItem(r *record.Record) *item {
 	it, _ := spareItems.Get().(*item)
-	it.Record, it.size = *r, heldSize(r)
-	space := make([]byte, 0, payloadSize(r))
-	own := func(b []byte) []byte {
-		if b == nil {
-			return nil
-		}
-		space = append(space[len(space):], b...)
-		return space[:len(b):len(b)]
-	}
-	it.Key, it.Value = own(r.Key), own(r.Value)
-	if len(r.Headers) > 0 {
-		it.Headers = make([]kafka.Header, len(r.Headers))
-		for i, h := range r.Headers {
-			it.Headers[i] = kafka.Header{Key: strings.Clone(h.Key), Value: own(h.Value)}
-		}
-	}
+	owned := [1]record.Record{*r}
+	record.Detach(owned[:])
+	it.Record, it.size = owned[0], heldSize(r)
 	return it
 }
 
